@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from colorseg.core import scanline
+from colorseg.classifiers import FusionModel, Model
+from colorseg.core.markowitz import scanline
 from colorseg.errors import ColorsegError, blame
-from colorseg.io.image import ImageLike, Reading, name_of, open_image
-from colorseg.io.roi import Roi, RoiLike
+from colorseg.io.formats.image import ImageLike, Reading, name_of, open_image
+from colorseg.io.regions.roi import Roi, RoiLike
 from colorseg.io.text import Row
-from colorseg.models import FusionModel, Model
 from colorseg.tiles import Window
 
 _LEAST_CONTRAST = 2.0  # standard deviations of the noise

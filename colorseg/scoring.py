@@ -5,8 +5,8 @@ from contextlib import ExitStack
 import numpy as np
 
 from colorseg.errors import blame
-from colorseg.io.image import ImageLike, open_mask
-from colorseg.io.roi import Roi, RoiLike
+from colorseg.io.formats.image import ImageLike, open_mask
+from colorseg.io.regions.roi import Roi, RoiLike
 from colorseg.io.text import Row
 from colorseg.tiles import chunks
 

@@ -9,7 +9,7 @@ import tifffile
 
 from colorseg.batch import outputs
 from colorseg.batch import run as runner
-from colorseg.io.atomic import Draft
+from colorseg.io.outputs.atomic import Draft
 from tests.conftest import read_table, run
 
 pytestmark = pytest.mark.usefixtures("lab")

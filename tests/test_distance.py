@@ -7,9 +7,9 @@ from scipy.stats import ortho_group
 
 import colorseg
 from colorseg.core.arrays import Pixels
-from colorseg.core.distance import algebraic, perpendicular
-from colorseg.core.gaussian import Gaussian, Mixture
-from colorseg.core.quadric import Quadric
+from colorseg.core.bayes.distance import algebraic, perpendicular
+from colorseg.core.bayes.gaussian import Gaussian, Mixture
+from colorseg.core.bayes.quadric import Quadric
 from tests import oracles
 
 CENTRE = np.array([100.0, 120, 140])

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.mixture import GaussianMixture
 
-from colorseg.core.em import free_em, shared_em
-from colorseg.core.gaussian import Mixture
+from colorseg.core.bayes.em import free_em, shared_em
+from colorseg.core.bayes.gaussian import Mixture
 
 FLOOR = 1 / 12
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

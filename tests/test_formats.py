@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import colorseg
 from colorseg import ColorsegError, tiles
-from colorseg.io.image import Reading, open_image
+from colorseg.io.formats.image import Reading, open_image
 from tests.conftest import dice, read_table, run
 
 RGB = np.random.default_rng(0).integers(0, 256, (50, 70, 3), np.uint8)

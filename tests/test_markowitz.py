@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog, minimize
 
-from colorseg.core.markowitz import Portfolio
+from colorseg.core.markowitz.portfolio import Portfolio
 from tests import oracles
 
 # Stokman and Gevers, Tables 6 and 7: edge, morphology, threshold (%); error, deviation (pixels).

@@ -9,8 +9,8 @@ import pytest
 import tifffile
 
 import colorseg
-from colorseg.io import tiff_writer
 from colorseg.io.model_file import to_bytes
+from colorseg.io.outputs import tiff_writer
 from tests import oracles
 from tests.conftest import MINIMAL_MODEL, read_table, run
 

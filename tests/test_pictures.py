@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from colorseg.io.image import Reading
+from colorseg.io.formats.image import Reading
 from colorseg.plots.mixture import mixture_figure
 from tests.conftest import run
 

@@ -13,7 +13,7 @@ from distributed import LocalCluster
 
 import colorseg
 from benchmarks.faults import Trial
-from colorseg.io.atomic import Draft
+from colorseg.io.outputs.atomic import Draft
 
 COLORSEG = [sys.executable, "-m", "colorseg"]
 

@@ -15,9 +15,9 @@ from skimage.measure import points_in_poly
 
 import colorseg
 from colorseg.core import polygons
-from colorseg.io.image import Reading, open_image
-from colorseg.io.roi import Roi
-from colorseg.io.tiff_page import PageReader
+from colorseg.io.formats.image import Reading, open_image
+from colorseg.io.formats.tiff_page import PageReader
+from colorseg.io.regions.roi import Roi
 from tests.conftest import run
 
 Y, X = np.indices((60, 80)) + 0.5

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from colorseg import ColorsegError
-from colorseg.io.image import Reading, open_image
+from colorseg.io.formats.image import Reading, open_image
 
 FORMATS = Path(__file__).parents[2] / "shared" / "formats"
 EXPECTED = json.loads((FORMATS / "expected.json").read_text()) if FORMATS.is_dir() else {}

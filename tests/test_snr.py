@@ -8,8 +8,8 @@ from hypothesis.extra.numpy import arrays
 from skimage.filters import threshold_isodata
 
 import colorseg
-from colorseg.core.isodata import histogram, isodata
-from colorseg.core.planes import planes
+from colorseg.core.markowitz.isodata import histogram, isodata
+from colorseg.core.markowitz.planes import planes
 from tests import oracles
 from tests.conftest import noisy
 

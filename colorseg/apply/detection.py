@@ -10,12 +10,12 @@ from colorseg import objects
 from colorseg.apply.glance import warn
 from colorseg.apply.settings import Settings
 from colorseg.apply.stream import Pass
-from colorseg.core import isodata
+from colorseg.classifiers import Detector
 from colorseg.core import runs as rl
 from colorseg.core.arrays import Array, Integers, Mask
-from colorseg.io.pixel_size import Size
+from colorseg.core.markowitz import isodata
+from colorseg.io.formats.pixel_size import Size
 from colorseg.io.text import Row
-from colorseg.models import Detector
 from colorseg.objects import Labelled
 from colorseg.tiles import Block, Window
 

@@ -8,7 +8,7 @@ import numpy as np
 from colorseg.core.arrays import Array, Mask, Pixels
 from colorseg.core.scene import Likeness, Scene
 from colorseg.errors import ColorsegError
-from colorseg.io.image import Image
+from colorseg.io.formats.image import Image
 from colorseg.io.text import Row
 from colorseg.tiles import Window
 

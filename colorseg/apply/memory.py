@@ -10,12 +10,12 @@ import numpy as np
 from colorseg.apply.detection import PACKED_COLUMNS, Detection, object_columns
 from colorseg.apply.settings import Settings, check_outputs, tuned
 from colorseg.apply.stream import Pass, transform_image
-from colorseg.core.arrays import Array, Mask, Plane
+from colorseg.classifiers import MixtureModel, Model
+from colorseg.core.arrays import Array, FloatImage, Mask
 from colorseg.errors import blame
-from colorseg.io.image import Image, ImageLike, Reading, name_of, open_image
-from colorseg.io.roi import Roi, RoiLike
+from colorseg.io.formats.image import Image, ImageLike, Reading, name_of, open_image
+from colorseg.io.regions.roi import Roi, RoiLike
 from colorseg.io.text import Row
-from colorseg.models import MixtureModel, Model
 from colorseg.tiles import BLOCK_PIXELS, Window, threads
 
 
@@ -26,7 +26,7 @@ class Result:
     mask: Mask
     rows: list[Row]  # the table's row for each plane
     objects: dict[str, Array]  # the columns of the table of objects
-    images: dict[str, Plane]  # those that `save` named
+    images: dict[str, FloatImage]  # those that `save` named
 
 
 def transform(
@@ -38,7 +38,7 @@ def transform(
     bit_depth: int | None = None,
     channels: Sequence[int] | None = None,
     jobs: int | None = None,
-) -> Plane:
+) -> FloatImage:
     """Each pixel's distance to the model's boundary: "dp", "da", "dl" or "da-scaled"."""
     check_outputs(model, "transform", [metric])
     assert isinstance(model, MixtureModel)

@@ -6,10 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from colorseg.errors import ColorsegError, UsageError
-from colorseg.io.image import Image, Reading
-from colorseg.io.pixel_size import Size
-from colorseg.models import (
+from colorseg.classifiers import (
     LARGEST_SIGMA,
     METRICS,
     Detector,
@@ -18,6 +15,9 @@ from colorseg.models import (
     Model,
     WeightsModel,
 )
+from colorseg.errors import ColorsegError, UsageError
+from colorseg.io.formats.image import Image, Reading
+from colorseg.io.formats.pixel_size import Size
 
 _PRINT_PIXEL = 20  # micrometres; a coarser resolution tag may be a print size, not a measurement
 _AREA = re.compile(r"(\d+(?:\.\d*)?)\s*(px|[uµ]m[2²]|)")

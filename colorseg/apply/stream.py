@@ -9,12 +9,12 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from colorseg.apply.glance import Lattice, Probe, judged_rows
-from colorseg.core.arrays import Array, Mask, Plane
+from colorseg.classifiers import MixtureModel
+from colorseg.core.arrays import Array, FloatImage, Mask
 from colorseg.core.scene import Likeness, Scene
-from colorseg.io.image import Image
-from colorseg.io.roi import Region
+from colorseg.io.formats.image import Image
+from colorseg.io.regions.roi import Region
 from colorseg.io.text import Row
-from colorseg.models import MixtureModel
 from colorseg.tiles import BLOCK_PIXELS, Block, Cropped, Source, Window, Workers, blocks
 
 R = TypeVar("R")
@@ -23,7 +23,7 @@ _PREVIEW_SIDE = 1024
 
 
 class Sink(Protocol):
-    def write(self, plane: int, window: Window, values: Plane) -> None: ...
+    def write(self, plane: int, window: Window, values: FloatImage) -> None: ...
 
 
 class Thumbnail:
@@ -98,7 +98,9 @@ class Pass:
         yield from self.each(plane, halo, one)
         self._likenesses[plane] = probe.compare(scene)
 
-    def write(self, name: str, plane: int, block: Block, values: Plane, used: Mask | None) -> None:
+    def write(
+        self, name: str, plane: int, block: Block, values: FloatImage, used: Mask | None
+    ) -> None:
         """Hand a float image to its sinks, with NaN outside `within` and where the input has it."""
         for sink in self.sinks.get(name, []):
             core = values[block.inner]

@@ -11,12 +11,12 @@ import numpy as np
 from colorseg.apply.detection import PACKED_COLUMNS, Detection
 from colorseg.apply.stream import Pass, Sink, Thumbnail, transform_image
 from colorseg.batch.plan import Job, Task
+from colorseg.classifiers import MixtureModel
 from colorseg.core.arrays import Integers
-from colorseg.io.image import open_image
-from colorseg.io.record import Record
+from colorseg.io.formats.image import open_image
+from colorseg.io.outputs.record import Record
+from colorseg.io.outputs.tiff_writer import FloatWriter, Layout, MaskWriter
 from colorseg.io.text import Row
-from colorseg.io.tiff_writer import FloatWriter, Layout, MaskWriter
-from colorseg.models import MixtureModel
 from colorseg.objects import Band
 from colorseg.plots import preview
 from colorseg.spool import Spool

@@ -11,12 +11,12 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from colorseg.apply.settings import Settings
+from colorseg.classifiers import Detector
 from colorseg.errors import ColorsegError, FileError
-from colorseg.io import record
-from colorseg.io.roi import Roi
-from colorseg.io.search import Found
+from colorseg.io.formats.search import Found
+from colorseg.io.outputs import record
+from colorseg.io.regions.roi import Roi
 from colorseg.io.text import Row
-from colorseg.models import Detector
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,7 +96,7 @@ def _card(task: Task, rows: list[Row], here: str, side: int) -> str:
     for row in rows:
         if row["message"]:
             parts.append(f"<p>{_text(row['message'])}</p>")
-        numbers = {"Plane": str(row["plane"])} if len(rows) > 1 else {}
+        numbers = {"FloatImage": str(row["plane"])} if len(rows) > 1 else {}
         numbers |= {
             title: form.format(row[k])
             for k, (title, form) in _NUMBERS.items()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from colorseg.batch.plan import Job, Task, inspect, unmeasured
 from colorseg.errors import ColorsegError
-from colorseg.io import atomic
+from colorseg.io.outputs import atomic
 from colorseg.io.text import Row
 
 if TYPE_CHECKING:

@@ -11,8 +11,9 @@ from typing import TextIO
 from colorseg.apply.detection import OBJECT_COLUMNS, PACKED_COLUMNS, object_columns
 from colorseg.batch.plan import Job, Task
 from colorseg.errors import FileError, blame
-from colorseg.io import record, text
-from colorseg.io.atomic import Draft, check_writable, is_occupied
+from colorseg.io import text
+from colorseg.io.outputs import record
+from colorseg.io.outputs.atomic import Draft, check_writable, is_occupied
 from colorseg.io.text import Row
 
 _COMMON = ("path", "plane", "status", "message", "width", "height")

@@ -8,8 +8,8 @@ from colorseg import __version__
 from colorseg.batch.outputs import Files, write_outputs
 from colorseg.batch.plan import Job, Task, inspect, take_stamp, unmeasured
 from colorseg.errors import FileError, blame
-from colorseg.io import record
-from colorseg.io.atomic import Busy, Draft
+from colorseg.io.outputs import record
+from colorseg.io.outputs.atomic import Busy, Draft
 from colorseg.io.text import Row
 from colorseg.tiles import Workers
 

@@ -18,7 +18,7 @@ from colorseg.errors import blame
 
 if TYPE_CHECKING:
     from colorseg.batch.plan import Job, Task
-    from colorseg.io.roi import Roi
+    from colorseg.io.regions.roi import Roi
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -81,9 +81,9 @@ def run_command(command: str, given: dict[str, Any]) -> None:
 def _job(command: str, given: dict[str, Any]) -> tuple[Job, Roi | None]:
     from colorseg.apply.settings import Settings, check_outputs, tuned
     from colorseg.batch.plan import Job
-    from colorseg.io.image import Reading
+    from colorseg.io.formats.image import Reading
     from colorseg.io.model_file import load_model, model_hash
-    from colorseg.io.roi import Roi
+    from colorseg.io.regions.roi import Roi
 
     model, folder = load_model(given["model"]), os.path.realpath(given["output"])
     with blame(given["model"]):
@@ -134,7 +134,7 @@ def _list(job: Job, tasks: Sequence[Task], as_json: bool) -> Counter[str]:
 def _run(job: Job, tasks: Sequence[Task], given: dict[str, Any]) -> Counter[str]:
     from colorseg.batch import report, summaries
     from colorseg.batch.run import run
-    from colorseg.io.atomic import check_writable
+    from colorseg.io.outputs.atomic import check_writable
     from colorseg.io.text import Row
     from colorseg.spool import Spool
 

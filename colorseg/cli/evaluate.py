@@ -23,8 +23,8 @@ def command(masks: tuple[str, ...], truth: str, within: str | None, recursive: b
     Example:
       colorseg evaluate masks/ --truth labels/
     """
-    from colorseg.io.roi import Roi
-    from colorseg.io.search import Search
+    from colorseg.io.formats.search import Search
+    from colorseg.io.regions.roi import Roi
     from colorseg.scoring import COUNTS, SCORES, evaluate, scores
 
     def matching(roi: Roi, path: str, subfolder: str) -> Roi:

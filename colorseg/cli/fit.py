@@ -41,7 +41,7 @@ def command(output: str, plot: str | None, overwrite: bool, **given: Any) -> Non
     Example:
       colorseg fit leaf.tif --object 120,80,10,10 -o model.json --plot model.png
     """
-    from colorseg.io.image import Reading
+    from colorseg.io.formats.image import Reading
     from colorseg.train.mixture import fit
 
     images = training.training_images(given)

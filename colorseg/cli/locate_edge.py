@@ -23,7 +23,7 @@ def command(model: str | None, **given: Any) -> None:
     Example:
       colorseg locate-edge edges/ -m fusion.json > positions.csv
     """
-    from colorseg.core.scanline import DETECTORS
+    from colorseg.core.markowitz.scanline import DETECTORS
     from colorseg.io.model_file import load_model
     from colorseg.locating import check_model, locate_edge
 

@@ -101,7 +101,7 @@ def paths(inputs: Sequence[str], null: bool) -> list[str]:
 
 def find_images(options: dict[str, Any], avoid: str | None = None) -> list[Any]:
     """Take the options that choose images out of `options`, and return what they find."""
-    from colorseg.io.search import Search
+    from colorseg.io.formats.search import Search
 
     search = Search(options.pop("recursive"), options.pop("include"), options.pop("exclude"), avoid)
     return search.find(paths(options.pop("inputs"), options.pop("null")))

@@ -32,7 +32,7 @@ def command(
     Example:
       colorseg train-weights leaf.tif --roi 120,80,10,10 -o weights.json
     """
-    from colorseg.core.planes import NAMES
+    from colorseg.core.markowitz.planes import NAMES
     from colorseg.train.weights import train_weights
 
     images = training.training_images(given)

@@ -15,7 +15,7 @@ from colorseg.errors import FileError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from colorseg.models import Model
+    from colorseg.classifiers import Model
 
 
 def training_images(given: dict[str, Any]) -> list[str]:
@@ -35,8 +35,8 @@ def save(
     inputs: Sequence[str],
 ) -> None:
     """Write the model and its figure, or neither."""
-    from colorseg.io import atomic
     from colorseg.io.model_file import to_bytes
+    from colorseg.io.outputs import atomic
 
     files = {path: to_bytes(model)}
     if plot:

@@ -10,7 +10,7 @@ Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
-Plane = NDArray[np.float32]
+FloatImage = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Pixels:
         values.flags.writeable = False
         return values
 
-    def levels(self) -> Plane:
-        levels: Plane = np.multiply(self.values, self.scale, dtype=np.float32)
+    def levels(self) -> FloatImage:
+        levels: FloatImage = np.multiply(self.values, self.scale, dtype=np.float32)
         return levels
 
     def to_bytes(self, gain: float) -> Array:
@@ -52,7 +52,7 @@ class Pixels:
     def valid_mask(self) -> Mask:
         return np.ones(self.shape, bool) if self.valid is None else self.valid
 
-    def neutralise(self, plane: Plane, value: float) -> Plane:
+    def neutralise(self, plane: FloatImage, value: float) -> FloatImage:
         """Put `value` where a pixel is not valid, so that smoothing cannot spread its colour."""
         return plane if self.valid is None else np.where(self.valid, plane, np.float32(value))
 

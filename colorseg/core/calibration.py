@@ -3,7 +3,7 @@
 import numpy as np
 
 from colorseg.core.arrays import Array, Floats, Mask
-from colorseg.core.gaussian import Mixture
+from colorseg.core.bayes.gaussian import Mixture
 from colorseg.core.patches import CORE, Patches, Score, smoothed
 
 _SIGMAS = (0.0, 0.7, 1.0, 1.5, 2.0, 3.0, 4.0)

@@ -8,7 +8,7 @@ import functools
 
 import numpy as np
 
-from colorseg.core.arrays import Floats, Plane
+from colorseg.core.arrays import FloatImage, Floats
 from colorseg.core.jit import Kernel, inline
 
 
@@ -17,13 +17,13 @@ def radius(sigma: float) -> int:
 
 
 @functools.cache
-def taps(sigma: float) -> Plane:
+def taps(sigma: float) -> FloatImage:
     """A Gaussian from its centre outwards, cut at four sigma; both sides together sum to 1."""
     weights: Floats = np.exp(-0.5 * (np.arange(radius(sigma) + 1) / (sigma or 1)) ** 2)
     return np.asarray(weights / (2 * weights.sum() - 1), np.float32)
 
 
-def local_mean(t: Plane, sigma: float) -> Plane:
+def local_mean(t: FloatImage, sigma: float) -> FloatImage:
     """Equation 14."""
     if radius(sigma) == 0:
         return t
@@ -32,7 +32,7 @@ def local_mean(t: Plane, sigma: float) -> Plane:
     return out
 
 
-def local_deviation(t: Plane, mean: Plane, window: int, sigma: float) -> Plane:
+def local_deviation(t: FloatImage, mean: FloatImage, window: int, sigma: float) -> FloatImage:
     """Equations 15 to 17, from centred differences: float32 cannot hold the raw squares."""
     residual = np.empty(t.shape, np.float32)
     _residuals(t, mean, window // 2, residual)
@@ -48,7 +48,7 @@ def _mirror(i: int, size: int) -> int:
 
 
 @inline
-def _fill_margins(padded: Plane, margin: int) -> None:
+def _fill_margins(padded: FloatImage, margin: int) -> None:
     width = len(padded) - 2 * margin
     for k in range(margin):
         padded[k] = padded[margin + _mirror(k - margin, width)]
@@ -56,16 +56,18 @@ def _fill_margins(padded: Plane, margin: int) -> None:
 
 
 @inline
-def _line(lines: Plane, centre: int, offset: int, upright: bool) -> Plane:
+def _line(lines: FloatImage, centre: int, offset: int, upright: bool) -> FloatImage:
     """The pixels `offset` below those of a row, or to the right of them in a padded row."""
     if upright:
-        line: Plane = lines[_mirror(centre + offset, len(lines))]
+        line: FloatImage = lines[_mirror(centre + offset, len(lines))]
         return line
     return lines[0, centre + offset :]
 
 
 @inline
-def _weigh(lines: Plane, centre: int, upright: bool, weights: Plane, total: Plane) -> None:
+def _weigh(
+    lines: FloatImage, centre: int, upright: bool, weights: FloatImage, total: FloatImage
+) -> None:
     """One direction of the filter. Three pairs of taps go in each sweep, as stores cost most."""
     middle, w0 = _line(lines, centre, 0, upright), weights[0]
     for x in range(len(total)):
@@ -85,7 +87,7 @@ def _weigh(lines: Plane, centre: int, upright: bool, weights: Plane, total: Plan
 
 
 @Kernel
-def _convolve(image: Plane, weights: Plane, out: Plane) -> None:
+def _convolve(image: FloatImage, weights: FloatImage, out: FloatImage) -> None:
     height, width = image.shape
     margin = len(weights) - 1
     padded = np.empty((1, width + 2 * margin), np.float32)
@@ -96,7 +98,7 @@ def _convolve(image: Plane, weights: Plane, out: Plane) -> None:
 
 
 @Kernel
-def _residuals(t: Plane, mean: Plane, reach: int, out: Plane) -> None:
+def _residuals(t: FloatImage, mean: FloatImage, reach: int, out: FloatImage) -> None:
     height, width = t.shape
     padded = np.empty(width + 2 * reach, np.float32)
     row = padded[reach:]

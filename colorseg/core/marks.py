@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from colorseg.core.arrays import Floats, Mask
+from colorseg.core.bayes.em import Outcome, free_em, shared_em
+from colorseg.core.bayes.gaussian import Gaussian, Mixture
 from colorseg.core.calibration import CLEAR, from_labels
-from colorseg.core.em import Outcome, free_em, shared_em
-from colorseg.core.gaussian import Gaussian, Mixture
 from colorseg.core.patches import Patches
 from colorseg.core.splits import find_splits, is_blank
 from colorseg.errors import ColorsegError

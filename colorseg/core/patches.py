@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from colorseg.core.arrays import Array, Floats, Mask, Plane, spread_out
+from colorseg.core.arrays import Array, FloatImage, Floats, Mask, spread_out
 from colorseg.core.local import taps
 
 SIDE = 32
@@ -18,7 +18,7 @@ Score = Callable[[Array], Array]  # colours (..., 3) to values that are positive
 
 @dataclass(frozen=True, eq=False)
 class Patches:
-    colours: Plane  # (n, SIDE + 2 MARGIN, SIDE + 2 MARGIN, 3), levels
+    colours: FloatImage  # (n, SIDE + 2 MARGIN, SIDE + 2 MARGIN, 3), levels
     usable: Mask  # (n, SIDE, SIDE): on the image, valid, and within the limits
     marked: Mask  # (n, SIDE, SIDE): usable, and inside the ROI
     weight: Floats  # (n,): how many squares of the image each stands for

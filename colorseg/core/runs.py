@@ -5,7 +5,7 @@ Sums are integers, so that they do not depend on where blocks cut the runs.
 
 import numpy as np
 
-from colorseg.core.arrays import Array, Integers, Pixels, Plane
+from colorseg.core.arrays import Array, FloatImage, Integers, Pixels
 from colorseg.core.jit import Kernel, inline
 
 BACKGROUND, OBJECT, LEFT_OUT = 0, 1, 2  # the states of a pixel
@@ -20,7 +20,7 @@ ROW_STRIDE = 1 << 32  # FIRST is row * ROW_STRIDE + column
 
 
 def extract(
-    states: Array, pixels: Pixels, score: Plane, top: int, left: int, keep_all: bool
+    states: Array, pixels: Pixels, score: FloatImage, top: int, left: int, keep_all: bool
 ) -> Integers:
     """The runs of `states` (uint8): the object's, or all.
 
@@ -76,7 +76,7 @@ def connect(
 
 
 @Kernel
-def _sum_runs(rgb: Array, scale: float, score: Plane, runs: Integers) -> None:
+def _sum_runs(rgb: Array, scale: float, score: FloatImage, runs: Integers) -> None:
     for k in range(len(runs)):
         if runs[k, STATE] == LEFT_OUT:
             continue

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from colorseg.core.arrays import Array, Floats, Mask
-from colorseg.core.gaussian import Gaussian
+from colorseg.core.bayes.gaussian import Gaussian
 
 _EXPOSURE, _BALANCE = 0.1, 0.01  # how much the images of any batch differ, as shares of a level
 _FAR = 5.0  # standard deviations from every class

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from colorseg.core.arrays import Floats, Mask
-from colorseg.core.em import Outcome, shared_em
-from colorseg.core.gaussian import Gaussian, Mixture
+from colorseg.core.bayes.em import Outcome, shared_em
+from colorseg.core.bayes.gaussian import Gaussian, Mixture
+from colorseg.core.bayes.quadric import Quadric
 from colorseg.core.patches import CORE, Patches, smoothed
-from colorseg.core.quadric import Quadric
 
 _START_SHARES = (0.5, 0.1, 0.01, 0.001)
 _LEAST_GAIN = 0.005  # in log-likelihood per pixel over one Gaussian; chance gives 0.0003

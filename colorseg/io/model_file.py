@@ -10,15 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from colorseg.core import planes
+from colorseg.classifiers import (
+    LARGEST_SIGMA,
+    EdgeModel,
+    FusionModel,
+    MixtureModel,
+    Model,
+    WeightsModel,
+)
 from colorseg.core.arrays import Floats
-from colorseg.core.edges import Transition
-from colorseg.core.gaussian import Gaussian, Mixture
+from colorseg.core.bayes.gaussian import Gaussian, Mixture
+from colorseg.core.markowitz import planes
+from colorseg.core.markowitz.edges import Transition
 from colorseg.core.scene import Scene
 from colorseg.errors import ColorsegError, blame
-from colorseg.io.atomic import write_once
+from colorseg.io.outputs.atomic import write_once
 from colorseg.io.text import read_json
-from colorseg.models import LARGEST_SIGMA, EdgeModel, FusionModel, MixtureModel, Model, WeightsModel
 
 VERSION = 1
 _LARGEST = 64 << 20

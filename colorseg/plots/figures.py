@@ -7,7 +7,7 @@ import matplotlib
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from colorseg.io import record
+from colorseg.io.outputs import record
 from colorseg.plots import preview
 
 OBJECT, BACKGROUND = ("#{:02x}{:02x}{:02x}".format(*c) for c in (preview.ORANGE, preview.BLUE))

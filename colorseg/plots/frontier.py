@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from colorseg.core.markowitz import Portfolio
+from colorseg.core.markowitz.portfolio import Portfolio
 from colorseg.plots.figures import BACKGROUND, DIVERGING, OBJECT
 
 

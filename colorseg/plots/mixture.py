@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from colorseg.apply.stream import Pass, Thumbnail, transform_image
-from colorseg.core.arrays import Array, Floats, Plane, spread_out
-from colorseg.core.gaussian import Gaussian
-from colorseg.core.quadric import Quadric
-from colorseg.io.image import ImageLike, Reading, open_image
-from colorseg.models import METRICS, MixtureModel
+from colorseg.classifiers import METRICS, MixtureModel
+from colorseg.core.arrays import Array, FloatImage, Floats, spread_out
+from colorseg.core.bayes.gaussian import Gaussian
+from colorseg.core.bayes.quadric import Quadric
+from colorseg.io.formats.image import ImageLike, Reading, open_image
 from colorseg.plots import preview
 from colorseg.plots.figures import BACKGROUND, DIVERGING, OBJECT
 from colorseg.tiles import threads
@@ -93,7 +93,7 @@ def _slices(boundary: Quadric, low: Floats, high: Floats) -> list[Array]:
     return lines
 
 
-def _feature(picture: Any, distribution: Any, metric: str, values: Plane, end: float) -> None:
+def _feature(picture: Any, distribution: Any, metric: str, values: FloatImage, end: float) -> None:
     picture.imshow(values, cmap=DIVERGING, vmin=-end, vmax=end)
     picture.set(title=metric, xticks=[], yticks=[])
     counts, edges = np.histogram(values[np.isfinite(values)], 100, (-end, end))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from colorseg.core.arrays import Array, Mask, Pixels, Plane
-from colorseg.models import MixtureModel
+from colorseg.classifiers import MixtureModel
+from colorseg.core.arrays import Array, FloatImage, Mask, Pixels
 
 BLUE, ORANGE = (33, 102, 172), (224, 130, 20)  # the background's side, and the object's
 _STOPS = np.array(
@@ -31,7 +31,7 @@ def limit(model: MixtureModel, metric: str) -> float:
     return float(f"{1.5 * np.abs(model.distance(Pixels.of(means), metric)).max():.2g}") or 1.0
 
 
-def feature(values: Plane, model: MixtureModel, metric: str) -> bytes:
+def feature(values: FloatImage, model: MixtureModel, metric: str) -> bytes:
     """Pseudocolour, centred on 0, over its scale. NaN is grey."""
     end, (height, width) = limit(model, metric), values.shape
     legend = _legend(end, metric, max(width, 160))

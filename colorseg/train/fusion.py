@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from colorseg.core.markowitz import Portfolio
+from colorseg.classifiers import FusionModel
+from colorseg.core.markowitz.portfolio import Portfolio
 from colorseg.errors import ColorsegError, UsageError, blame
 from colorseg.io import text
-from colorseg.models import FusionModel
 from colorseg.train.weights import statistics
 
 # Columns that number or place the rows, or hold an earlier fusion.

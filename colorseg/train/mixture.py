@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from colorseg.core import calibration, distance
+from colorseg.classifiers import MixtureModel
+from colorseg.core import calibration
 from colorseg.core.arrays import Array, Floats, Pixels, spread_out
-from colorseg.core.em import Outcome, free_em
-from colorseg.core.gaussian import Gaussian, Mixture
+from colorseg.core.bayes import distance
+from colorseg.core.bayes.em import Outcome, free_em
+from colorseg.core.bayes.gaussian import Gaussian, Mixture
 from colorseg.core.marks import from_colour, from_marks
 from colorseg.core.patches import Patches
 from colorseg.core.scene import Scene
 from colorseg.core.splits import find_splits
 from colorseg.errors import ColorsegError, UsageError, blame
-from colorseg.io.image import Reading
-from colorseg.io.roi import RoiLike
-from colorseg.models import MixtureModel
+from colorseg.io.formats.image import Reading
+from colorseg.io.regions.roi import RoiLike
 from colorseg.train.sample import POINTS, check_method, draw, marked_colours
 from colorseg.train.sources import Images, Rois, describe
 

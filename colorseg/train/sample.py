@@ -15,8 +15,8 @@ from colorseg.core.arrays import Floats
 from colorseg.core.patches import Patches
 from colorseg.core.scene import brightness
 from colorseg.errors import FileError, UsageError, blame
-from colorseg.io.image import Reading, name_of, open_image
-from colorseg.io.roi import RoiLike, union
+from colorseg.io.formats.image import Reading, name_of, open_image
+from colorseg.io.regions.roi import RoiLike, union
 from colorseg.tiles import threads
 from colorseg.train import squares
 from colorseg.train.sources import Images, Rois, describe, find_sources, parse_rois

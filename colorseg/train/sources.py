@@ -12,9 +12,9 @@ import numpy as np
 
 from colorseg.core.arrays import spread_out
 from colorseg.errors import ColorsegError, FileError
-from colorseg.io.image import ImageLike, name_of
-from colorseg.io.roi import NO_LIMIT, Roi, RoiLike
-from colorseg.io.search import Search
+from colorseg.io.formats.image import ImageLike, name_of
+from colorseg.io.formats.search import Search
+from colorseg.io.regions.roi import NO_LIMIT, Roi, RoiLike
 
 _MOST_IMAGES = 128  # with an ROI, and as many without
 

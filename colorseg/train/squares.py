@@ -5,10 +5,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from colorseg.core.arrays import Integers, Mask, Pixels, Plane, spread_out
+from colorseg.core.arrays import FloatImage, Integers, Mask, Pixels, spread_out
 from colorseg.core.patches import MARGIN, SIDE, Patches
-from colorseg.io.image import Image
-from colorseg.io.roi import Region
+from colorseg.io.formats.image import Image
+from colorseg.io.regions.roi import Region
 from colorseg.tiles import Window, Workers, chunks
 
 Group = tuple[int, list[tuple[int, Window]]]  # a plane, and numbered squares that are read together
@@ -58,7 +58,7 @@ def _groups(image: Image, cells: list[list[int]]) -> list[Group]:
     return [(key[0], squares) for key, squares in groups.items()]
 
 
-def _mirrored(pixels: Pixels, area: Window, window: Window) -> Plane:
+def _mirrored(pixels: Pixels, area: Window, window: Window) -> FloatImage:
     """The levels of a window that may reach over the image's border."""
     part = window & area
     levels = pixels[part.within(area)].levels()

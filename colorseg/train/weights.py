@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from colorseg.core import calibration, planes
+from colorseg.classifiers import EdgeModel, WeightsModel
+from colorseg.core import calibration
 from colorseg.core.arrays import Array, Floats, Pixels
-from colorseg.core.edges import Edges, Transition
-from colorseg.core.gaussian import Gaussian
-from colorseg.core.markowitz import Portfolio
+from colorseg.core.bayes.gaussian import Gaussian
+from colorseg.core.markowitz import planes
+from colorseg.core.markowitz.edges import Edges, Transition
+from colorseg.core.markowitz.portfolio import Portfolio
 from colorseg.core.marks import from_marks
 from colorseg.core.patches import CORE, MARGIN, SIDE, Patches, smoothed
 from colorseg.core.scene import Scene, brightness
 from colorseg.errors import ColorsegError, UsageError, blame
-from colorseg.io.image import Reading
-from colorseg.io.roi import RoiLike
-from colorseg.models import EdgeModel, WeightsModel
+from colorseg.io.formats.image import Reading
+from colorseg.io.regions.roi import RoiLike
 from colorseg.train.sample import POINTS, Sample, check_method, draw, marked_colours
 from colorseg.train.sources import Images, Rois, describe
 

@@ -9,10 +9,10 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from colorseg.core.arrays import Array, Mask
 from colorseg.errors import ColorsegError
-from colorseg.io import pixel_size
-from colorseg.io.raster import Colours, Header, Raster, pick
-from colorseg.io.tiff_page import JPEG, PageReader
-from colorseg.io.tiff_stack import find_stack, ome_pixels
+from colorseg.io.formats import pixel_size
+from colorseg.io.formats.raster import Colours, Header, Raster, pick
+from colorseg.io.formats.tiff_page import JPEG, PageReader
+from colorseg.io.formats.tiff_stack import find_stack, ome_pixels
 from colorseg.tiles import Window
 
 # What tifffile only logs is either harmless or found here and raised.

@@ -8,8 +8,8 @@ import numpy as np
 
 from colorseg.core.arrays import Array
 from colorseg.errors import ColorsegError
-from colorseg.io import pixel_size
-from colorseg.io.raster import Colours, Header, Raster, check_decodable, pick
+from colorseg.io.formats import pixel_size
+from colorseg.io.formats.raster import Colours, Header, Raster, check_decodable, pick
 from colorseg.tiles import Window
 
 _ORIENTATION, _EXIF_DIRECTORY, _EXPOSURE = 0x0112, 0x8769, 0x829A

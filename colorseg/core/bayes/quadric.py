@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from colorseg.core.arrays import Array, Floats
-from colorseg.core.gaussian import Mixture
+from colorseg.core.bayes.gaussian import Mixture
 
 _ROUNDING = 1e-13  # a difference this small, relative to its two terms, is zero
 

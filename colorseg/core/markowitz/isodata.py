@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from colorseg.core.arrays import Array, Integers, Plane
+from colorseg.core.arrays import Array, FloatImage, Integers
 from colorseg.core.jit import Kernel
 
 _DROPPED_BITS = 15  # a bin is the top 17 bits of a float32: 0.4% wide at most, at any magnitude
 _BINS = 1 << (32 - _DROPPED_BITS)
 
 
-def histogram(values: Plane) -> Integers:
+def histogram(values: FloatImage) -> Integers:
     counts = np.zeros(_BINS, np.int64)
     _count(values.ravel().view(np.uint32), counts)
     return counts

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colorseg.core import edges
-from colorseg.core.arrays import Pixels, Plane
-from colorseg.models.weights import Weighted
+from colorseg.classifiers.weights import Weighted
+from colorseg.core.arrays import FloatImage, Pixels
+from colorseg.core.markowitz import edges
 
 FAINTEST = 0.25  # of the training edge's response: light this much dimmer still shows the edge
 NO_EDGE = 1e4  # the default method's χ² where there is no edge to compare
@@ -21,7 +21,7 @@ class EdgeModel(Weighted):
     def halo(self) -> int:
         return edges.halo(self.sigma)
 
-    def measure(self, pixels: Pixels) -> dict[str, Plane]:
+    def measure(self, pixels: Pixels) -> dict[str, FloatImage]:
         channels = np.moveaxis(pixels.values, -1, 0)
         levels = np.multiply(channels, pixels.scale, dtype=np.float32, order="C")
         if pixels.valid is not None:

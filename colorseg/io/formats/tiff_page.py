@@ -11,7 +11,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TIFF, TiffPage
 
 from colorseg.core.arrays import Array, Mask
 from colorseg.errors import ColorsegError
-from colorseg.io.raster import check_decodable
+from colorseg.io.formats.raster import check_decodable
 from colorseg.tiles import Window
 
 JPEG = (COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)

@@ -11,7 +11,7 @@ from tifffile import TiffFile, TiffPage, TiffPageSeries
 
 from colorseg.core.arrays import Array
 from colorseg.errors import ColorsegError
-from colorseg.io.tiff_page import PageReader
+from colorseg.io.formats.tiff_page import PageReader
 
 _SLIDES = ("svs", "ndpi", "scn", "bif", "philips", "qpi")
 _EXTRAS = ("label", "macro", "overview", "thumbnail")

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from colorseg.core.arrays import Array, Floats, Integers, Pixels, Plane
+from colorseg.core.arrays import Array, FloatImage, Floats, Integers, Pixels
 from colorseg.core.jit import Kernel, inline
 from colorseg.core.local import local_mean, radius
-from colorseg.core.planes import NAMES, fused
+from colorseg.core.markowitz.planes import NAMES, fused
 
 _CREST = 0.8  # of the steepest gradient near by: marks the two or three pixels on a transition
 
@@ -34,7 +34,7 @@ class Edges:
     sides: Array  # (2, n, 3): the colours further out
 
     @classmethod
-    def find(cls, levels: Plane, sigma: float, least: float) -> "Edges":
+    def find(cls, levels: FloatImage, sigma: float, least: float) -> "Edges":
         """The edges of an image (3, h, w) whose strength is over `least`."""
         red, green, blue = (local_mean(channel, sigma) for channel in levels)
         strength = np.empty(red.shape, np.float32)
@@ -97,12 +97,12 @@ class Transition:
 
 
 @inline
-def _clamped(plane: Plane, y: int, x: int) -> Any:
+def _clamped(plane: FloatImage, y: int, x: int) -> Any:
     return plane[min(max(y, 0), plane.shape[0] - 1), min(max(x, 0), plane.shape[1] - 1)]
 
 
 @Kernel
-def _strength(red: Plane, green: Plane, blue: Plane, out: Plane) -> None:
+def _strength(red: FloatImage, green: FloatImage, blue: FloatImage, out: FloatImage) -> None:
     height, width = out.shape
     for y in range(height):
         row = out[y]
@@ -121,8 +121,8 @@ def _strength(red: Plane, green: Plane, blue: Plane, out: Plane) -> None:
 
 @Kernel
 def _crests(
-    red: Plane, green: Plane, blue: Plane, strength: Plane, far: int,
-    ys: Integers, xs: Integers, colours: Plane, steps: Plane,
+    red: FloatImage, green: FloatImage, blue: FloatImage, strength: FloatImage, far: int,
+    ys: Integers, xs: Integers, colours: FloatImage, steps: FloatImage,
 ) -> int:  # fmt: skip
     """Move the pixels on a crest to the front, with their neighbours and sides; count them."""
     count = 0

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from colorseg.core import distance
-from colorseg.core.arrays import Mask, Pixels, Plane
-from colorseg.core.gaussian import Mixture
+from colorseg.core.arrays import FloatImage, Mask, Pixels
+from colorseg.core.bayes import distance
+from colorseg.core.bayes.gaussian import Mixture
+from colorseg.core.bayes.quadric import Quadric
 from colorseg.core.local import local_mean, radius
-from colorseg.core.quadric import Quadric
 from colorseg.core.scene import Scene
 from colorseg.errors import ColorsegError
 
@@ -48,7 +48,7 @@ class MixtureModel:
     def halo(self) -> int:
         return radius(self.sigma)
 
-    def distance(self, pixels: Pixels, metric: str) -> Plane:
+    def distance(self, pixels: Pixels, metric: str) -> FloatImage:
         if metric == "dp":
             return distance.perpendicular(pixels, self.boundary)
         da = distance.algebraic(pixels, self.linear_boundary if metric == "dl" else self.boundary)
@@ -56,10 +56,10 @@ class MixtureModel:
             return da
         return distance.power_scaled(da, *self._power)
 
-    def measure(self, pixels: Pixels) -> dict[str, Plane]:
+    def measure(self, pixels: Pixels) -> dict[str, FloatImage]:
         return {"dp": self.distance(pixels, "dp")}
 
-    def mask(self, pixels: Pixels, dp: Plane, threshold: float) -> Mask:
+    def mask(self, pixels: Pixels, dp: FloatImage, threshold: float) -> Mask:
         """Neighbours vote with their capped distance, so that no glint or speck outvotes them."""
         votes = dp - np.float32(threshold) if threshold else dp
         if self.halo and self.cap is not None:

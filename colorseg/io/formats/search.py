@@ -9,8 +9,8 @@ from fnmatch import fnmatch
 from functools import lru_cache
 from typing import NamedTuple
 
-from colorseg.io import record
-from colorseg.io.image import SUFFIXES
+from colorseg.io.formats.image import SUFFIXES
+from colorseg.io.outputs import record
 
 _MAY_BE_OUTPUT = re.compile(
     r"(_(dp|da|dl|da-scaled|snr|chi2|fused|mask)\.tif|_preview\.jpg|\.png)\Z"

@@ -11,8 +11,8 @@ import imagecodecs
 import numpy as np
 import tifffile
 
-from colorseg.core.arrays import Array, Plane
-from colorseg.io.image import Image
+from colorseg.core.arrays import Array, FloatImage
+from colorseg.io.formats.image import Image
 from colorseg.tiles import Window
 
 CLASSIC_BYTES = 2**32 - 2**25  # of pixels; the rest is room for directories
@@ -71,7 +71,7 @@ class FloatWriter:
             self._start = layout.write(file, None, np.float32, None, returnoffset=True)[0]
         file.flush()
 
-    def write(self, plane: int, window: Window, values: Plane) -> None:
+    def write(self, plane: int, window: Window, values: FloatImage) -> None:
         height, width = self._tile
         for row, column, place in window.tiles(height, width):
             part = place & window

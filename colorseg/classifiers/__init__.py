@@ -1,9 +1,9 @@
 """Trained models. Each is frozen, knows its halo, and scores a block of pixels."""
 
-from colorseg.models.edge import EdgeModel
-from colorseg.models.fusion import FusionModel
-from colorseg.models.mixture import METRICS, MixtureModel
-from colorseg.models.weights import WeightsModel
+from colorseg.classifiers.edge import EdgeModel
+from colorseg.classifiers.fusion import FusionModel
+from colorseg.classifiers.mixture import METRICS, MixtureModel
+from colorseg.classifiers.weights import WeightsModel
 
 LARGEST_SIGMA = 25  # halos, and with them memory, grow with it
 

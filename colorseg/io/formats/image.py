@@ -12,8 +12,8 @@ import numpy as np
 
 from colorseg.core.arrays import Array, Mask, Pixels
 from colorseg.errors import ColorsegError, UsageError, blame
-from colorseg.io.raster import Raster
-from colorseg.io.whole import ArrayRaster, read_whole
+from colorseg.io.formats.raster import Raster
+from colorseg.io.formats.whole import ArrayRaster, read_whole
 from colorseg.tiles import Window
 
 ImageLike = str | os.PathLike[str] | Array
@@ -194,6 +194,6 @@ def _open_raster(path: str | os.PathLike[str], stack: ExitStack, picking: bool) 
         raise ColorsegError("not a TIFF, PNG, JPEG or BMP image" if start else "the file is empty")
     if kind != "TIFF":
         return read_whole(file, kind)
-    from colorseg.io.tiff import TiffRaster
+    from colorseg.io.formats.tiff import TiffRaster
 
     return TiffRaster(file, picking)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from colorseg.core.arrays import Array, Floats, Pixels, Plane
+from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
+from colorseg.core.bayes.quadric import Quadric
 from colorseg.core.jit import Kernel, inline
-from colorseg.core.quadric import Quadric
 
 Triple = tuple[float, float, float]
 Form = tuple[Triple, Triple, Triple, Triple, Triple, float]  # three axes, λ, b, a0
@@ -17,14 +17,14 @@ _LANES = 128  # pixels that iterate together, so that each step is one vector lo
 _TOLERANCE = 0.004  # levels between the two bounds on dp
 
 
-def algebraic(pixels: Pixels, quadric: Quadric) -> Plane:
+def algebraic(pixels: Pixels, quadric: Quadric) -> FloatImage:
     """da, equation 14. On a plane it is dl, equation 12."""
     out = np.empty(pixels.shape, np.float32)
     _algebraic(pixels.flat(), _form(quadric, pixels.scale), out.ravel())
     return out
 
 
-def perpendicular(pixels: Pixels, quadric: Quadric) -> Plane:
+def perpendicular(pixels: Pixels, quadric: Quadric) -> FloatImage:
     """dp, equation 13, with the sign of da."""
     if quadric.is_plane:
         return algebraic(pixels, quadric)
@@ -41,7 +41,7 @@ def perpendicular(pixels: Pixels, quadric: Quadric) -> Plane:
     return out
 
 
-def power_scaled(da: Plane, factor: float, exponent: float) -> Plane:
+def power_scaled(da: FloatImage, factor: float, exponent: float) -> FloatImage:
     """sign(da) · factor · |da|^exponent, the stand-in for dp of section 3.3."""
     scaled = np.abs(da)
     with np.errstate(divide="ignore"):
@@ -73,7 +73,7 @@ def _is_noise(colours: Array) -> bool:
     return bool(np.abs(green[1:] - green[:-1]).sum() > 30 * len(green))
 
 
-def _solve(colours: Array, form: Form, kernel: Callable[..., int]) -> Plane:
+def _solve(colours: Array, form: Form, kernel: Callable[..., int]) -> FloatImage:
     """A few steps in float32 settle nearly all colours. The rest go on in float64."""
     out = np.empty(colours.shape[:-1], np.float32)
     with np.errstate(all="ignore"):
@@ -87,7 +87,7 @@ def _solve(colours: Array, form: Form, kernel: Callable[..., int]) -> Plane:
 
 
 @lru_cache(maxsize=1)
-def _known_distances(form: Form) -> Plane:
+def _known_distances(form: Form) -> FloatImage:
     """dp by 24-bit colour; 0 until it is solved. Threads that race store the same value."""
     return np.zeros(1 << 24, np.float32)
 
@@ -114,7 +114,7 @@ def _evaluate(rgb: Array, i: int, form: Form) -> tuple[float, float, float, floa
 
 
 @Kernel
-def _algebraic(rgb: Array, form: Form, out: Plane) -> None:
+def _algebraic(rgb: Array, form: Form, out: FloatImage) -> None:
     for i in range(len(out)):
         out[i] = _evaluate(rgb, i, form)[0]
 
@@ -125,7 +125,7 @@ def _code(red: int, green: int, blue: int) -> np.uint32:
 
 
 @Kernel
-def _look_up(rgb: Array, known: Plane, out: Plane, places: Array, colours: Array) -> int:
+def _look_up(rgb: Array, known: FloatImage, out: FloatImage, places: Array, colours: Array) -> int:
     """List the places and colours of the pixels that are not known yet, and count them."""
     for i in range(len(out)):
         out[i] = known[_code(rgb[3 * i], rgb[3 * i + 1], rgb[3 * i + 2])]
@@ -140,13 +140,15 @@ def _look_up(rgb: Array, known: Plane, out: Plane, places: Array, colours: Array
 
 
 @Kernel
-def _remember(colours: Array, places: Array, solved: Plane, known: Plane, out: Plane) -> None:
+def _remember(
+    colours: Array, places: Array, solved: FloatImage, known: FloatImage, out: FloatImage
+) -> None:
     for i in range(len(solved)):
         known[_code(colours[i, 0], colours[i, 1], colours[i, 2])] = out[places[i]] = solved[i]
 
 
 @Kernel
-def _perpendicular(rgb: Array, form: Form, rounding: Any, steps: int, out: Plane) -> int:
+def _perpendicular(rgb: Array, form: Form, rounding: Any, steps: int, out: FloatImage) -> int:
     """Solve in the precision of `rounding`. Leave NaN where `steps` are too few, and count those.
 
     Each pixel is scaled so that q = 1 and its half gradient g has length 1; κ are the eigenvalues

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from colorseg.core import planes
-from colorseg.core.arrays import Floats, Mask, Pixels, Plane
+from colorseg.core.arrays import FloatImage, Floats, Mask, Pixels
 from colorseg.core.local import local_deviation, local_mean, radius
+from colorseg.core.markowitz import planes
 from colorseg.core.scene import Scene
 from colorseg.errors import UsageError
 
@@ -29,7 +29,7 @@ class Weighted:
     score: ClassVar[str] = "snr"
     images: ClassVar[tuple[str, ...]] = ("fused", "snr", "chi2")
 
-    def mask(self, pixels: Pixels, chi2: Plane, threshold: float) -> Mask:
+    def mask(self, pixels: Pixels, chi2: FloatImage, threshold: float) -> Mask:
         """Equation 20."""
         return chi2 < threshold
 
@@ -49,7 +49,7 @@ class WeightsModel(Weighted):
             return 2 * radius(self.sigma) + self.window // 2
         return radius(self.sigma)
 
-    def measure(self, pixels: Pixels) -> dict[str, Plane]:
+    def measure(self, pixels: Pixels) -> dict[str, FloatImage]:
         """Equations 2 and 14 to 19."""
         fused = planes.fused(pixels, self.weights)
         target = (self.expected - self.baseline) / self.spread

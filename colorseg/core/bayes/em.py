@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from colorseg.core.arrays import Array, Floats
-from colorseg.core.gaussian import Gaussian, Mixture, posterior
+from colorseg.core.bayes.gaussian import Gaussian, Mixture, posterior
 
 
 @dataclass(frozen=True)

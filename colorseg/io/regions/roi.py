@@ -15,8 +15,9 @@ import numpy as np
 from colorseg.core import polygons
 from colorseg.core.arrays import Array, Mask
 from colorseg.errors import FileError, blame
-from colorseg.io import image, shapes
-from colorseg.io.image import Image, MaskImage, open_mask
+from colorseg.io.formats import image
+from colorseg.io.formats.image import Image, MaskImage, open_mask
+from colorseg.io.regions import shapes
 from colorseg.tiles import Grain, Window
 
 RoiLike = str | os.PathLike[str] | tuple[int, int, int, int] | Array

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from colorseg.core.arrays import Array, Floats, Pixels, Plane
+from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
 from colorseg.core.jit import Kernel, inline
 
 NAMES = ("R", "G", "B", "r", "g", "RG", "YB", "L", "a", "b", "S", "V")
@@ -32,7 +32,7 @@ _Z = tuple(np.float32(v / 1.08883) for v in (0.019334, 0.119193, 0.950227))
 f32 = np.float32  # a plain literal would turn a kernel's arithmetic into float64
 
 
-def fused(pixels: Pixels, weights: Floats) -> Plane:
+def fused(pixels: Pixels, weights: Floats) -> FloatImage:
     """Equation 2: the weighted sum of the planes, none of which is ever stored."""
     out = np.empty(pixels.shape, np.float32)
     terms = tuple((weights @ _TERMS).astype(np.float32))
@@ -73,7 +73,7 @@ def _lab_curve(x: f32) -> f32:
 
 
 @Kernel
-def _fuse(rgb: Array, scale: f32, k: tuple[f32, ...], out: Plane) -> None:
+def _fuse(rgb: Array, scale: f32, k: tuple[f32, ...], out: FloatImage) -> None:
     for i in range(len(out)):
         r, g, b = f32(rgb[3 * i]) * scale, f32(rgb[3 * i + 1]) * scale, f32(rgb[3 * i + 2]) * scale
         total = r + g + b

@@ -1,0 +1,1 @@
+"""The first paper: two Gaussian classes, their boundary, and the distances to it."""

@@ -1,0 +1,1 @@
+"""The second paper: Markowitz weights over twelve colour planes."""

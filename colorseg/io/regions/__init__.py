@@ -1,0 +1,1 @@
+"""ROIs: how they are given, read, and matched to images."""
