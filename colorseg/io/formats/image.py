@@ -3,15 +3,17 @@
 import math
 import os
 import stat
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from colorseg.core.arrays import Array, Mask, Pixels
+from colorseg.core.arrays import Array, Integers, Mask, Pixels
 from colorseg.errors import ColorsegError, UsageError, blame
+from colorseg.io.formats import lattice
 from colorseg.io.formats.raster import Raster
 from colorseg.io.formats.whole import ArrayRaster, read_whole
 from colorseg.tiles import Window
@@ -27,6 +29,8 @@ _SIGNATURES = {
     b"MM": "TIFF",
 }
 _DAMAGED = "the image is damaged, cut short or not supported"
+_SMALL_PLANE = 2048 * 2048  # pixels; `sample` decodes such a plane whole, and keeps it for `read`
+_KEPT_BYTES = 64 << 20  # of decoded planes; the latest is kept whatever its size
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,27 @@ class Reading:
             raise UsageError("--channels takes three numbers, counted from 1, such as 1,2,4")
 
 
+class Sample(NamedTuple):
+    """Pixels spread over a plane. `pixels.valid_mask()` says which of them count."""
+
+    pixels: Pixels  # values are (n, 3)
+    x: Integers
+    y: Integers
+
+
 class _View:
+    """What colour images and masks share. Coordinates are those of the image as it is shown.
+
+    Attributes:
+        frame: The window of a whole plane.
+        grain: The strips or tiles in which a plane is decoded.
+        stack, axes: The shape of the planes, such as (times, slices), and a letter for each axis.
+        pixel_size: A pixel's width and height in micrometres, if the file states them.
+        icc_profile: The embedded ICC profile, if there is one. It is not applied.
+        tiff_orientation: The Orientation tag (1 to 8) that was applied, if the file is a TIFF;
+            else 1. ImageJ ignores that tag, so its coordinates are those of the stored pixels.
+    """
+
     def __init__(self, name: str, raster: Raster) -> None:
         self.name, self._raster, self._header = name, raster, raster.header
         self.frame, self.grain = raster.frame, raster.grain
@@ -49,9 +73,32 @@ class _View:
         self.planes = math.prod(self.stack)
         self.pixels = self.planes * math.prod(self.frame.shape)
         self.pixel_size: tuple[float, float] | None = raster.shown(raster.header.pixel_size)
+        self.icc_profile = raster.header.icc_profile
+        self.tiff_orientation = raster.header.orientation if raster.header.is_tiff else 1
+        self._kept: dict[int, tuple[Array, Mask | None]] = {}
+        self._keeping = threading.Lock()
+        self._is_one_segment = lattice.count_segments(self.frame, self.grain) == (1, 1)
 
-    def _read(self, plane: int, window: Window, picks: list[int]) -> tuple[Array, Mask | None]:
-        """The picked samples, and where they are not transparent."""
+    def _read(
+        self, plane: int, window: Window, picks: list[int], keep: bool = False
+    ) -> tuple[Array, Mask | None]:
+        """The picked samples, and where they are not transparent.
+
+        With `keep`, or if it is all one strip, the whole plane is decoded and kept for later reads.
+        """
+        kept = self._kept.get(plane)
+        if kept is None:
+            if not (keep or self._is_one_segment):
+                return self._decode(plane, window, picks)
+            kept = self._decode(plane, self.frame, picks)
+            with self._keeping:
+                self._kept[plane] = kept
+                while len(self._kept) > max(_KEPT_BYTES // kept[0].nbytes, 1):
+                    del self._kept[next(iter(self._kept))]
+        place = window.within(self.frame)
+        return kept[0][place], None if kept[1] is None else kept[1][place]
+
+    def _decode(self, plane: int, window: Window, picks: list[int]) -> tuple[Array, Mask | None]:
         alpha = self._header.alpha
         picks = picks if alpha is None else [*picks, alpha]
         with blame(self.name, _DAMAGED):
@@ -80,7 +127,47 @@ class Image(_View):
         self.storage = "stated" if known else "uint16" if self._most else "float32"
 
     def read(self, plane: int, window: Window) -> Pixels:
-        values, valid = self._read(plane, window, self._picks)
+        """The pixels of a window. Safe to call from several threads."""
+        return self._to_pixels(plane, *self._read(plane, window, self._picks))
+
+    def sample(self, plane: int, area: Window | None = None, side: int = 32) -> Sample:
+        """About `side`² pixels spread over a plane, or over its `area`, at little cost.
+
+        They form an even lattice if the plane is small, uncompressed or decoded whole anyway.
+        Otherwise they come from about 8% of its strips or tiles, evenly spread. They depend on
+        nothing but the file and the arguments. What is decoded whole is kept for `read`.
+        """
+        area, grain = self.frame if area is None else area & self.frame, self.grain
+        if area.is_empty:
+            area, side = self.frame, 0
+        size = math.prod(self.frame.shape)
+        if self._header.segment[0] == 1:  # any row can be read alone
+            keep = size <= _SMALL_PLANE // 8 or self._header.segment == (1, 1)
+        else:
+            few = lattice.affordable_segments(self.frame, grain) < lattice.FEWEST_SEGMENTS
+            fits = size * len(self._picks) * self._header.dtype.itemsize <= _KEPT_BYTES
+            keep = size <= _SMALL_PLANE or self._is_one_segment or (few and fits)
+        if keep or self._header.segment[0] == 1:
+            ys, xs = lattice.even_lattice(area, side or 1)
+        else:
+            ys, xs = lattice.sparse_lattice(area, grain, side or 1)
+        rows = [ys] if keep else lattice.by_segment(ys, grain.top, grain.height)
+        columns = [xs] if keep else lattice.by_segment(xs, grain.left, grain.width)
+        parts = [self._read_points(plane, y, x, keep) for y in rows for x in columns]
+        values, valid, x, y = (np.concatenate(part) for part in zip(*parts, strict=True))
+        wanted = np.s_[: len(x) if side else 0]
+        return Sample(self._to_pixels(plane, values, valid)[wanted], x[wanted], y[wanted])
+
+    def _read_points(
+        self, plane: int, ys: Integers, xs: Integers, keep: bool
+    ) -> tuple[Array, Mask, Integers, Integers]:
+        window = Window(int(ys[0]), int(xs[0]), int(ys[-1]) + 1, int(xs[-1]) + 1)
+        values, valid = self._read(plane, window, self._picks, keep)
+        y, x = ys.repeat(len(xs)), np.tile(xs, len(ys))
+        points = y - window.top, x - window.left
+        return values[points], np.ones(len(x), bool) if valid is None else valid[points], x, y
+
+    def _to_pixels(self, plane: int, values: Array, valid: Mask | None) -> Pixels:
         full = self._full
         if self._header.colours == "palette":
             with blame(self.name, _DAMAGED):

@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from colorseg.errors import UsageError
+
 Size = tuple[float, float] | None
 
 _MICROMETRES = {
@@ -13,6 +15,26 @@ _MICROMETRES = {
 }  # fmt: skip
 _DEFAULT_DPI = (1, 2.54, 25.4, 72, 96)  # what programs write when they know nothing
 _HIGHEST_CAMERA_DPI = 350  # cameras write a print size, which says nothing of the scene
+
+
+def parse_pixel_size(given: str | float) -> float:
+    """A pixel's side in micrometres, from a length or a scanner's resolution.
+
+    A bare number is in micrometres.
+
+    >>> parse_pixel_size("0.5"), parse_pixel_size("0.25mm"), parse_pixel_size("2540dpi")
+    (0.5, 250.0, 10.0)
+    """
+    match = re.fullmatch(r"\s*(\d*\.?\d*(?:e[-+]?\d+)?)\s*(\D*?)\s*", str(given).lower())
+    number = float(match[1]) if match and re.match(r"\.?\d", match[1]) else 0
+    unit = (match[2] or "um") if match else ""
+    if 0 < number < math.inf and unit in ("dpi", "ppi"):
+        return _MICROMETRES["inch"] / number
+    if 0 < number < math.inf and unit in _MICROMETRES:
+        return number * _MICROMETRES[unit]
+    raise UsageError(
+        f"--pixel-size takes a size above zero, such as 0.5, 0.5um, 0.25mm or 600dpi, not {given!r}"
+    )
 
 
 def from_resolution(x: float, y: float, unit: str, camera: bool = False) -> Size:

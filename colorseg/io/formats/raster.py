@@ -31,6 +31,8 @@ class Header:
     pixel_size: tuple[float, float] | None = None  # width and height, in micrometres
     segment: tuple[int, int] = (1, 1)  # height and width of what is decoded at once
     lossy: bool = False
+    icc_profile: bytes | None = None
+    is_tiff: bool = False
 
 
 class Raster(ABC):

@@ -74,6 +74,8 @@ class TiffRaster(Raster):
             pixel_size.from_ome(ome) or _pixel_size(self._tiff, page),
             first.segment,
             page.compression in JPEG,
+            page.iccprofile or None,
+            is_tiff=True,
         )
 
     def decode(self, plane: int, window: Window, picks: Sequence[int]) -> tuple[Array, Mask | None]:

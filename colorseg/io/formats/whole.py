@@ -65,6 +65,7 @@ def read_whole(file: io.BufferedReader, kind: str) -> ArrayRaster:
         "orientation": exif.get(_ORIENTATION, 1),
         "pixel_size": pixel_size.from_resolution(float(x_dpi), float(y_dpi), "inch", camera),
         "lossy": kind == "JPEG",
+        "icc_profile": image.info.get("icc_profile") or None,
     }
     if image.mode == "P":
         indices = np.asarray(image)[..., None]
