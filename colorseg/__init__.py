@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from colorseg.apply.memory import detect as detect
-    from colorseg.apply.memory import transform as transform
     from colorseg.errors import ColorsegError as ColorsegError
     from colorseg.io.model_file import load_model as load_model
     from colorseg.io.model_file import save_model as save_model
     from colorseg.locating import locate_edge as locate_edge
+    from colorseg.pipeline.memory import detect as detect
+    from colorseg.pipeline.memory import transform as transform
     from colorseg.scoring import evaluate as evaluate
     from colorseg.train.fusion import fuse as fuse
     from colorseg.train.mixture import fit as fit
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "ColorsegError": "errors",
-        "detect": "apply.memory",
+        "detect": "pipeline.memory",
         "evaluate": "scoring",
         "fit": "train.mixture",
         "fuse": "train.fusion",
@@ -27,7 +27,7 @@ else:
         "locate_edge": "locating",
         "save_model": "io.model_file",
         "train_weights": "train.weights",
-        "transform": "apply.memory",
+        "transform": "pipeline.memory",
     }
     __all__ = list(_HOMES)
 

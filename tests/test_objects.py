@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import colorseg
 from colorseg import tiles
-from colorseg.apply import memory
+from colorseg.pipeline import memory
 from tests.conftest import noisy, read_table, run
 
 

@@ -8,16 +8,15 @@ from typing import IO
 
 import numpy as np
 
-from colorseg.apply.detection import PACKED_COLUMNS, Detection
-from colorseg.apply.stream import Pass, Sink, Thumbnail, transform_image
 from colorseg.batch.plan import Job, Task
-from colorseg.classifiers import MixtureModel
 from colorseg.core.arrays import Integers
 from colorseg.io.formats.image import open_image
 from colorseg.io.outputs.record import Record
 from colorseg.io.outputs.tiff_writer import FloatWriter, Layout, MaskWriter
 from colorseg.io.text import Row
 from colorseg.objects import Band
+from colorseg.pipeline.detection import PACKED_COLUMNS, Detection
+from colorseg.pipeline.stream import Pass, Sink, Thumbnail, transform_image
 from colorseg.plots import preview
 from colorseg.spool import Spool
 from colorseg.tiles import Workers
@@ -57,7 +56,6 @@ def write_outputs(
 
 
 def _transform(job: Job, run: Pass, files: Files) -> list[Row]:
-    assert isinstance(job.model, MixtureModel)
     shown = [metric for metric in job.floats if f"_{metric}_preview.jpg" in files]
     thumbnails = {metric: Thumbnail(run.image, np.float32) for metric in shown}
     for metric, thumbnail in thumbnails.items():

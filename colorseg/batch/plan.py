@@ -10,13 +10,13 @@ from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from colorseg.apply.settings import Settings
-from colorseg.classifiers import Detector
+from colorseg.classifiers import Classifier
 from colorseg.errors import ColorsegError, FileError
 from colorseg.io.formats.search import Found
 from colorseg.io.outputs import record
 from colorseg.io.regions.roi import Roi
 from colorseg.io.text import Row
+from colorseg.pipeline.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Job:
     """The same for every image. Paths are absolute, so that another machine can use them."""
 
     command: str  # "transform" or "detect"
-    model: Detector
+    model: Classifier
     model_hash: str
     folder: str
     floats: tuple[str, ...]  # the float images to write

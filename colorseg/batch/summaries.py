@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
-from colorseg.apply.detection import OBJECT_COLUMNS, PACKED_COLUMNS, object_columns
 from colorseg.batch.plan import Job, Task
 from colorseg.errors import FileError, blame
 from colorseg.io import text
 from colorseg.io.outputs import record
 from colorseg.io.outputs.atomic import Draft, check_writable, is_occupied
 from colorseg.io.text import Row
+from colorseg.pipeline.detection import OBJECT_COLUMNS, PACKED_COLUMNS, object_columns
 
 _COMMON = ("path", "plane", "status", "message", "width", "height")
 _MEASURES = (

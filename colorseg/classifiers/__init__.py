@@ -1,19 +1,39 @@
-"""Trained models. Each is frozen, knows its halo, and scores a block of pixels."""
+"""Trained models. Each is frozen, and reads and writes its own JSON; see `base.py`."""
 
+from collections.abc import Callable
+
+from colorseg.classifiers import fields
+from colorseg.classifiers.base import LARGEST_SIGMA, LEFT_OUT, Classified, Classifier, Json
 from colorseg.classifiers.edge import EdgeModel
 from colorseg.classifiers.fusion import FusionModel
 from colorseg.classifiers.mixture import METRICS, MixtureModel
 from colorseg.classifiers.weights import WeightsModel
 
-LARGEST_SIGMA = 25  # halos, and with them memory, grow with it
+Model = Classifier | FusionModel
 
-Detector = MixtureModel | WeightsModel | EdgeModel
-Model = Detector | FusionModel
+
+def _weights_from_json(data: Json) -> Classifier:
+    if fields.choice(data, "feature", "color", "edge") == "color":
+        return WeightsModel.from_json(data)
+    return EdgeModel.from_json(data)
+
+
+# By the "kind" in a model file.
+READERS: dict[str, Callable[[Json], Model]] = {
+    "mixture": MixtureModel.from_json,
+    "weights": _weights_from_json,
+    "fusion": FusionModel.from_json,
+}
+NEWEST_FORMAT = 1  # the highest `format_version` of any kind
 
 __all__ = [
     "LARGEST_SIGMA",
+    "LEFT_OUT",
     "METRICS",
-    "Detector",
+    "NEWEST_FORMAT",
+    "READERS",
+    "Classified",
+    "Classifier",
     "EdgeModel",
     "FusionModel",
     "MixtureModel",

@@ -1,9 +1,11 @@
 """One colour transition: the model of `train-weights --feature edge`."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from colorseg.classifiers import fields
+from colorseg.classifiers.base import Json
 from colorseg.classifiers.weights import Weighted
 from colorseg.core.arrays import FloatImage, Pixels
 from colorseg.core.markowitz import edges
@@ -44,3 +46,19 @@ class EdgeModel(Weighted):
                 response > FAINTEST * self.expected, mismatch, NO_EDGE
             )
         return {"fused": fused, "snr": snr, "chi2": chi2}
+
+    def to_json(self) -> Json:
+        transition = self.transition and asdict(self.transition)
+        return self._json("edge", strength=self.strength, transition=transition)
+
+    @classmethod
+    def from_json(cls, data: Json) -> "EdgeModel":
+        shared, transition = cls._shared_fields(data), None
+        if part := data.get("transition"):
+            transition = edges.Transition(
+                fields.numbers(part, "contrast", 3),
+                fields.numbers(part, "hue", 3),
+                fields.numbers(part, "tolerance", 6, positive=True),
+            )
+        strength = fields.number(data, "strength", positive=True)
+        return cls(**shared, strength=strength, transition=transition)

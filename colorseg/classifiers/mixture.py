@@ -1,12 +1,15 @@
-"""Two colour classes and their boundary: the model of `fit`."""
+"""Two Gaussian colour classes and the quadric between them: the first paper's model."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from colorseg.core.arrays import FloatImage, Mask, Pixels
+from colorseg.classifiers import fields
+from colorseg.classifiers.base import Classified, Json, Origin
+from colorseg.core.arrays import FloatImage, Floats, Pixels
 from colorseg.core.bayes import distance
 from colorseg.core.bayes.gaussian import Mixture
 from colorseg.core.bayes.quadric import Quadric
@@ -29,7 +32,11 @@ class MixtureModel:
 
     threshold: ClassVar[float] = 0.0
     thresholded: ClassVar[str] = "dp"
-    score: ClassVar[str] = "dp"
+    format_version: ClassVar[int] = 1
+    classes: ClassVar[tuple[str, ...]] = ("object",)
+    diameter: ClassVar[float | None] = None
+    min_area: ClassVar[float | None] = None
+    metrics: ClassVar[tuple[str, ...]] = METRICS
     images: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
@@ -48,23 +55,71 @@ class MixtureModel:
     def halo(self) -> int:
         return radius(self.sigma)
 
-    def distance(self, pixels: Pixels, metric: str) -> FloatImage:
+    @property
+    def typical_colours(self) -> Floats:
+        return np.array([self.mixture.object.mean, self.mixture.background.mean])
+
+    def features(
+        self, pixels: Pixels, metric: str, index: int = 0, origin: Origin = (0, 0)
+    ) -> FloatImage:
+        """The distance of each colour to the boundary, positive on the object's side."""
         if metric == "dp":
             return distance.perpendicular(pixels, self.boundary)
+        if metric == "dl" and self.linear_boundary.is_empty():
+            raise ColorsegError("the boundary of dl is empty: the classes have the same mean")
         da = distance.algebraic(pixels, self.linear_boundary if metric == "dl" else self.boundary)
         if metric != "da-scaled" or self._power == (1, 1):
             return da
         return distance.power_scaled(da, *self._power)
 
-    def measure(self, pixels: Pixels) -> dict[str, FloatImage]:
-        return {"dp": self.distance(pixels, "dp")}
+    def classify(
+        self,
+        pixels: Pixels,
+        threshold: float,
+        images: Collection[str] = (),
+        origin: Origin = (0, 0),
+    ) -> Classified:
+        """The object is where dp − threshold, clipped to ±cap and smoothed, is positive.
 
-    def mask(self, pixels: Pixels, dp: FloatImage, threshold: float) -> Mask:
-        """Neighbours vote with their capped distance, so that no glint or speck outvotes them."""
+        The cap keeps a glint or a speck from outweighing its neighbours.
+        """
+        dp = self.features(pixels, "dp")
         votes = dp - np.float32(threshold) if threshold else dp
         if self.halo and self.cap is not None:
             votes = np.clip(votes, -self.cap, self.cap)
-        return local_mean(pixels.neutralise(votes, 0), self.sigma) > 0
+        mask = local_mean(pixels.neutralise(votes, 0), self.sigma) > 0
+        return Classified(mask.view(np.uint8), dp)
+
+    def to_json(self) -> Json:
+        return {
+            "kind": "mixture",
+            "method": self.method,
+            "object": asdict(self.mixture.object),
+            "background": asdict(self.mixture.background),
+            "sigma": self.sigma,
+            "cap": self.cap,
+            "da_scaled": self.power,
+            "scene": asdict(self.scene),
+        }
+
+    @classmethod
+    def from_json(cls, data: Json) -> "MixtureModel":
+        classes = tuple(fields.gaussian(data.get(name), name) for name in ("object", "background"))
+        usual_range = max(128, *(float(c.mean.max()) for c in classes))
+        scene = fields.scene(data) if "scene" in data else Scene.of(classes, usual_range)
+        power = None
+        if data.get("da_scaled"):
+            factor, exponent = fields.numbers(data, "da_scaled", 2, positive=True).tolist()
+            power = factor, exponent
+        return cls(
+            Mixture(*classes),
+            scene,
+            fields.choice(data, "method", "published", "default"),
+            fields.sigma({"sigma": 0} | data),
+            None if data.get("cap") is None else fields.number(data, "cap", positive=True),
+            power,
+            data.get("training", {}),
+        )
 
     @cached_property
     def _power(self) -> tuple[float, float]:

@@ -79,11 +79,11 @@ def run_command(command: str, given: dict[str, Any]) -> None:
 
 
 def _job(command: str, given: dict[str, Any]) -> tuple[Job, Roi | None]:
-    from colorseg.apply.settings import Settings, check_outputs, tuned
     from colorseg.batch.plan import Job
     from colorseg.io.formats.image import Reading
     from colorseg.io.model_file import load_model, model_hash
     from colorseg.io.regions.roi import Roi
+    from colorseg.pipeline.settings import Settings, check_outputs, tuned
 
     model, folder = load_model(given["model"]), os.path.realpath(given["output"])
     with blame(given["model"]):

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from colorseg.apply.stream import Pass, Thumbnail, transform_image
 from colorseg.classifiers import METRICS, MixtureModel
 from colorseg.core.arrays import Array, FloatImage, Floats, spread_out
 from colorseg.core.bayes.gaussian import Gaussian
 from colorseg.core.bayes.quadric import Quadric
 from colorseg.io.formats.image import ImageLike, Reading, open_image
+from colorseg.pipeline.stream import Pass, Thumbnail, transform_image
 from colorseg.plots import preview
 from colorseg.plots.figures import BACKGROUND, DIVERGING, OBJECT
 from colorseg.tiles import threads

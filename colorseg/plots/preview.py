@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from colorseg.classifiers import MixtureModel
+from colorseg.classifiers import Classifier
 from colorseg.core.arrays import Array, FloatImage, Mask, Pixels
 
 BLUE, ORANGE = (33, 102, 172), (224, 130, 20)  # the background's side, and the object's
@@ -25,13 +25,13 @@ def palette() -> Array:
     )
 
 
-def limit(model: MixtureModel, metric: str) -> float:
+def limit(model: Classifier, metric: str) -> float:
     """Where the colour scale ends. It follows from the model, so it is one for a whole batch."""
-    means = np.array([model.mixture.object.mean, model.mixture.background.mean])
-    return float(f"{1.5 * np.abs(model.distance(Pixels.of(means), metric)).max():.2g}") or 1.0
+    means = model.typical_colours
+    return float(f"{1.5 * np.abs(model.features(Pixels.of(means), metric)).max():.2g}") or 1.0
 
 
-def feature(values: FloatImage, model: MixtureModel, metric: str) -> bytes:
+def feature(values: FloatImage, model: Classifier, metric: str) -> bytes:
     """Pseudocolour, centred on 0, over its scale. NaN is grey."""
     end, (height, width) = limit(model, metric), values.shape
     legend = _legend(end, metric, max(width, 160))

@@ -154,5 +154,5 @@ def _finish(mixture: Mixture, x: Floats, scene: Patches, storage: str, method: s
 def _vote(model: MixtureModel, colours: Array) -> Array:
     """dp, capped. A plane needs no kernel, and loading one would double the time of `fit`."""
     boundary = model.boundary
-    dp = boundary(colours) if boundary.is_plane else model.distance(Pixels.of(colours), "dp")
+    dp = boundary(colours) if boundary.is_plane else model.features(Pixels.of(colours), "dp")
     return dp.clip(-model.cap, model.cap) if model.cap else dp

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from colorseg import objects
-from colorseg.apply.glance import warn
-from colorseg.apply.settings import Settings
-from colorseg.apply.stream import Pass
-from colorseg.classifiers import Detector
+from colorseg.classifiers import Classifier
 from colorseg.core import runs as rl
 from colorseg.core.arrays import Array, Integers, Mask
 from colorseg.core.markowitz import isodata
 from colorseg.io.formats.pixel_size import Size
 from colorseg.io.text import Row
 from colorseg.objects import Labelled
+from colorseg.pipeline.quality import warn
+from colorseg.pipeline.settings import Settings
+from colorseg.pipeline.stream import Pass
 from colorseg.tiles import Block, Window
 
 OBJECT_COLUMNS = (
@@ -47,7 +47,7 @@ class _Totals:
 class Detection:
     """Pull `bands` to the end; `rows` is then complete."""
 
-    model: Detector
+    model: Classifier
     run: Pass
     settings: Settings
     on_objects: Callable[[Integers], object] | None = None
@@ -97,7 +97,7 @@ class Detection:
             return float(chosen)
 
         def count(block: Block, used: Mask | None) -> Integers:
-            values = self.model.measure(block.pixels)[self.model.thresholded][block.inner]
+            values = self.model.features(block.pixels, self.model.thresholded)[block.inner]
             return isodata.histogram(values if used is None else values[used])
 
         found = isodata.isodata(np.asarray(sum(self.run.each(plane, self.model.halo, count))))
@@ -109,16 +109,15 @@ class Detection:
         def work(block: Block, used: Mask | None) -> tuple[Window, Integers, int]:
             if used is not None and not (self.run.sinks or used.any()):
                 return block.core, rl.left_out(*block.core, self.settings.fill_holes), 0
-            images = model.measure(block.pixels)
-            for name, values in images.items():
+            found = model.classify(block.pixels, totals.threshold, self.run.sinks)
+            for name, values in found.images.items():
                 self.run.write(name, plane, block, values, used)
-            mask = model.mask(block.pixels, images[model.thresholded], totals.threshold)
-            states = mask[block.inner].view(np.uint8)
+            states = found.labels[block.inner]
             if used is not None:
                 states = np.where(used, states, np.uint8(rl.LEFT_OUT))
             rows, columns = block.inner
             corner, keep_all = (rows.start, columns.start), self.settings.fill_holes
-            runs = rl.extract(states, block.pixels, images[model.score], *corner, keep_all)
+            runs = rl.extract(states, block.pixels, found.score, *corner, keep_all)
             runs[:, : rl.STATE] += (block.window.top, block.window.left, block.window.left)
             return block.core, runs, states.size if used is None else int(np.count_nonzero(used))
 

@@ -8,13 +8,13 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from colorseg.apply.glance import Lattice, Probe, judged_rows
-from colorseg.classifiers import MixtureModel
+from colorseg.classifiers import Classifier
 from colorseg.core.arrays import Array, FloatImage, Mask
 from colorseg.core.scene import Likeness, Scene
 from colorseg.io.formats.image import Image
 from colorseg.io.regions.roi import Region
 from colorseg.io.text import Row
+from colorseg.pipeline.quality import Lattice, Probe, judged_rows
 from colorseg.tiles import BLOCK_PIXELS, Block, Cropped, Source, Window, Workers, blocks
 
 R = TypeVar("R")
@@ -114,14 +114,14 @@ class Pass:
         )
 
 
-def transform_image(model: MixtureModel, run: Pass) -> list[Row]:
+def transform_image(model: Classifier, run: Pass) -> list[Row]:
     """Write every metric that has a sink, in one pass."""
 
     def one(plane: int) -> Iterator[None]:
         def work(block: Block, used: Mask | None) -> None:
             for metric in run.sinks:
                 if run.within is None or used is None or used.any():
-                    values = model.distance(block.pixels, metric)
+                    values = model.features(block.pixels, metric)
                 else:
                     values = np.empty(block.window.shape, np.float32)  # written as NaN
                 run.write(metric, plane, block, values, used)

@@ -7,15 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from colorseg.apply.detection import PACKED_COLUMNS, Detection, object_columns
-from colorseg.apply.settings import Settings, check_outputs, tuned
-from colorseg.apply.stream import Pass, transform_image
-from colorseg.classifiers import MixtureModel, Model
+from colorseg.classifiers import Model
 from colorseg.core.arrays import Array, FloatImage, Mask
 from colorseg.errors import blame
 from colorseg.io.formats.image import Image, ImageLike, Reading, name_of, open_image
 from colorseg.io.regions.roi import Roi, RoiLike
 from colorseg.io.text import Row
+from colorseg.pipeline.detection import PACKED_COLUMNS, Detection, object_columns
+from colorseg.pipeline.settings import Settings, check_outputs, tuned
+from colorseg.pipeline.stream import Pass, transform_image
 from colorseg.tiles import BLOCK_PIXELS, Window, threads
 
 
@@ -41,11 +41,10 @@ def transform(
 ) -> FloatImage:
     """Each pixel's distance to the model's boundary: "dp", "da", "dl" or "da-scaled"."""
     check_outputs(model, "transform", [metric])
-    assert isinstance(model, MixtureModel)
     with _open(image, within, Reading(bit_depth, channels), jobs) as run:
         canvas = _Canvas(run.image, np.float32)
         run.sinks = {metric: [canvas]}
-        transform_image(model, run)
+        transform_image(tuned(model), run)
     return canvas.values
 
 

@@ -8,8 +8,7 @@ from typing import Literal
 
 from colorseg.classifiers import (
     LARGEST_SIGMA,
-    METRICS,
-    Detector,
+    Classifier,
     FusionModel,
     MixtureModel,
     Model,
@@ -56,14 +55,14 @@ class Settings:
         return math.ceil(area - 1e-6)
 
 
-def tuned(model: Model, sigma: float | None = None, window: int | None = None) -> Detector:
+def tuned(model: Model, sigma: float | None = None, window: int | None = None) -> Classifier:
     """The model with the user's sigma and window in place of its own."""
     if isinstance(model, FusionModel):
         raise ColorsegError("a fusion model is for locate-edge; use one from fit or train-weights")
     if sigma is not None:
         if not 0 <= sigma <= LARGEST_SIGMA:
             raise UsageError(f"--sigma must be from 0 to {LARGEST_SIGMA}")
-        model = replace(model, sigma=float(sigma))
+        model = replace(model, sigma=float(sigma))  # type: ignore[type-var]
     if window is not None:
         if not (isinstance(model, WeightsModel) and model.method == "published"):
             raise UsageError("--window is for a colour model of train-weights --method published")
@@ -78,9 +77,9 @@ def check_outputs(model: Model, command: str, names: Sequence[str]) -> None:
             raise UsageError(
                 f"this model has no {min(missing)!r} image; a model of fit has transform"
             )
-    elif not isinstance(model, MixtureModel):
+    elif isinstance(model, FusionModel) or not model.metrics:
         raise ColorsegError("transform needs a model from fit; for weights, use detect --save")
-    elif missing := set(names) - set(METRICS):
-        raise UsageError(f"{min(missing)!r} is none of the metrics {', '.join(METRICS)}")
-    elif "dl" in names and model.linear_boundary.is_empty():
+    elif missing := set(names) - set(model.metrics):
+        raise UsageError(f"{min(missing)!r} is none of the metrics {', '.join(model.metrics)}")
+    elif "dl" in names and isinstance(model, MixtureModel) and model.linear_boundary.is_empty():
         raise ColorsegError("the boundary of dl is empty: the classes have the same mean")
