@@ -1,7 +1,5 @@
 """Every kind of image file is read right, or refused by name."""
 
-import struct
-import zlib
 from pathlib import Path
 
 import imagecodecs
@@ -10,51 +8,17 @@ import PIL.Image
 import PIL.ImageOps
 import pytest
 import tifffile
-from hypothesis import given
-from hypothesis import strategies as st
 
 import colorseg
-from colorseg import ColorsegError, tiles
+from colorseg import ColorsegError
 from colorseg.io.formats.image import Reading, open_image
 from tests.conftest import dice, read_table, run
-
-RGB = np.random.default_rng(0).integers(0, 256, (50, 70, 3), np.uint8)
-DEEP = np.random.default_rng(1).integers(0, 65536, (50, 70, 3), np.uint16)
+from tests.reading import DEEP, RGB, check, read, refused, retag, scenes
 
 
 @pytest.fixture(autouse=True)
 def _scratch(tmp_path, monkeypatch, small_blocks):
     monkeypatch.chdir(tmp_path)
-
-
-def read(path, **reading):
-    """Levels, assembled from the blocks that the commands see; NaN where a pixel is left out."""
-    with open_image(path, Reading(**reading)) as image:
-        out = np.empty((image.planes, *image.frame.shape, 3))
-        for plane in range(image.planes):
-            for block in tiles.blocks(image, plane, 0, tiles.Workers()):
-                levels = np.where(
-                    block.pixels.valid_mask()[..., None], block.pixels.levels(), np.nan
-                )
-                out[plane][block.core.within(image.frame)] = levels
-        return out.reshape(*image.stack, *out.shape[1:])
-
-
-def check(path, expected, tolerance=1e-3, **reading):
-    found = read(path, **reading)
-    assert found.shape == expected.shape
-    np.testing.assert_allclose(found, expected, atol=tolerance)
-
-
-def refused(path, cause, **reading):
-    with pytest.raises(ColorsegError, match=cause):
-        read(path, **reading)
-
-
-def retag(path, **tags):
-    with tifffile.TiffFile(path, mode="r+") as tiff:
-        for name, value in tags.items():
-            tiff.pages.first.tags[name].overwrite(value)
 
 
 @pytest.mark.parametrize("compression", [None, "lzw", "zlib", "zstd", "packbits"])
@@ -190,11 +154,9 @@ def test_what_is_not_colour_is_refused():
 
 def test_the_range_is_the_files_own_statement_or_else_the_bit_depth():
     twelve = DEEP >> 4
-    tifffile.imwrite("max.tif", twelve, extratags=[(281, "H", 3, (4095,) * 3)])
     tifffile.imwrite("a.ome.tif", twelve, metadata={"SignificantBits": 12})
-    for name in ("max.tif", "a.ome.tif"):
-        check(name, twelve / 4095 * 255, bit_depth=14)
-    tifffile.imwrite("own.tif", twelve, extratags=[(281, "H", 3, (4090,) * 3)])
+    check("a.ome.tif", twelve / 4095 * 255, bit_depth=14)
+    tifffile.imwrite("own.tif", twelve, extratags=[(281, "H", 3, (4095,) * 3)])  # a statistic
     check("own.tif", twelve / 257)
     check("own.tif", twelve / 4095 * 255, bit_depth=12)
     refused("own.tif", "--bit-depth", bit_depth=10)
@@ -291,55 +253,120 @@ def test_pixel_size_reaches_the_outputs(lab, cells, options, size):
             assert page.resolution == pytest.approx([1e4 / s for s in size] if size else (1, 1))
 
 
-def test_a_cameras_dpi_is_no_calibration():
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.bmp", "a.tif"])
+def test_a_bare_resolution_counts_only_if_it_is_too_fine_for_print(name):
+    for dpi in (72, 300, 600, 1200, 2400, 3200):
+        PIL.Image.fromarray(RGB).save(name, dpi=(dpi, dpi))
+        with open_image(name, Reading()) as image:
+            assert image.pixel_size == (pytest.approx((7.9375,) * 2, 1e-4) if dpi > 2400 else None)
+
+
+@pytest.mark.parametrize(
+    ("per_unit", "units", "size"),
+    [
+        ((28.5, 28.5), {"unit": "cm"}, (1e4 / 28.5,) * 2),
+        ((300, 300), {"unit": "inch"}, (25400 / 300,) * 2),
+        ((2, 500), {"unit": "um", "yunit": "mm"}, (0.5, 2)),
+        ((72, 72), {"unit": "inch"}, None),
+        ((37.8, 37.8), {"unit": "cm"}, None),
+        ((5, 5), {"unit": "pixel"}, None),
+    ],
+)
+def test_a_stated_unit_counts_unless_it_is_a_screens(per_unit, units, size):
+    tifffile.imwrite("a.tif", RGB, imagej=True, resolution=per_unit, metadata=units)
+    with open_image("a.tif", Reading()) as image:
+        assert image.pixel_size == (size and pytest.approx(size))
+
+
+def test_channels_go_by_their_display_colours():
+    bgr = np.moveaxis(RGB[..., ::-1], -1, 0)
+    tables = [np.outer(colour, np.arange(256)).astype(np.uint8) for colour in np.eye(3)[::-1]]
+    tifffile.imwrite("ij.tif", bgr, imagej=True, metadata={"axes": "CYX", "LUTs": tables})
+    for name, colours in {
+        "bgr.ome.tif": [0x00A0FFFF, 0x00FF20FF, -16776961],
+        "cmy.ome.tif": [0x00FFFFFF, -16711681, -65281],
+        "white.ome.tif": [-1, -1, -1],
+    }.items():
+        metadata = {"axes": "CYX", "Channel": {"Color": colours}}
+        tifffile.imwrite(name, bgr, photometric="minisblack", metadata=metadata)
+        check(name, RGB[..., ::-1], channels=(1, 2, 3))
+    check("ij.tif", RGB)
+    check("bgr.ome.tif", RGB)
+    check("white.ome.tif", RGB[..., ::-1])
+    refused("cmy.ome.tif", "#00ffff, #ff00ff, #ffff00.*--channels")
+
+
+def test_premultiplied_alpha_is_undone():
+    alpha = np.linspace(128, 255, 70).round() * np.ones((50, 1))
+    stored = np.dstack([RGB * alpha[..., None] / 255, alpha]).round()
+    for samples in (stored.astype(np.uint8), np.float32(stored / 255)):
+        tifffile.imwrite("a.tif", samples, photometric="rgb", extrasamples=["assocalpha"])
+        check("a.tif", RGB, tolerance=1.5)
+
+
+@pytest.mark.parametrize("name", ["a.webp", "a.avif", "a.jpg"])
+@pytest.mark.parametrize("code", [1, 3, 6, 7])
+def test_photographs_are_turned_once(cells, name, code):
     exif = PIL.Image.Exif()
-    exif.get_ifd(0x8769)[0x829A] = 0.01
-    for options, size in (({"exif": exif}, None), ({}, pytest.approx((25400 / 300,) * 2))):
-        PIL.Image.fromarray(RGB).save("a.jpg", dpi=(300, 300), **options)
-        with open_image("a.jpg", Reading()) as image:
-            assert image.pixel_size == size
+    exif[274] = code
+    PIL.Image.fromarray(cells[0]).save(name, exif=exif, quality=95)
+    with PIL.Image.open(name) as saved:
+        shown = np.asarray(PIL.ImageOps.exif_transpose(saved))
+    assert shown.shape[0] == (160 if code > 4 else 120) and np.abs(read(name) - shown).mean() < 1
 
 
-WRITERS = {
-    "a.jpg": lambda name: PIL.Image.fromarray(RGB).save(name),
-    "progressive.jpg": lambda name: PIL.Image.fromarray(RGB).save(name, progressive=True),
-    "a.png": lambda name: PIL.Image.fromarray(RGB).save(name),
-    "a.bmp": lambda name: PIL.Image.fromarray(RGB).save(name),
-    "directory_last.tif": lambda name: PIL.Image.fromarray(RGB).save(name, compression="tiff_lzw"),
-    "plain.tif": lambda name: tifffile.imwrite(name, RGB),
-    "tiles.tif": lambda name: tifffile.imwrite(name, RGB, tile=(16, 16), compression="jpeg"),
-    "pages.tif": lambda name: tifffile.imwrite(
-        name, np.stack([RGB] * 4), compression="zlib", metadata=None
-    ),
-    "imagej.tif": lambda name: tifffile.imwrite(name, np.stack([RGB] * 4), imagej=True),
-    "one_directory.tif": lambda name: tifffile.imwrite(
-        name, np.stack([RGB] * 4), imagej=True, truncate=True
-    ),
-    "a.ome.tif": lambda name: tifffile.imwrite(name, np.stack([RGB] * 4)),
-}
+@pytest.mark.parametrize(("name", "bits"), [("a.avif", 10), ("a.avif", 12), ("a.jpg", 12)])
+def test_deep_photographs_keep_their_range(cells, name, bits):
+    dark = cells[0] / 5  # 12 bits of it would pass for 10
+    stored = np.uint16(dark / 255 * (2**bits - 1) + 0.5)
+    encode = imagecodecs.avif_encode if name == "a.avif" else imagecodecs.jpeg8_encode
+    Path(name).write_bytes(encode(stored, level=100, bitspersample=bits))
+    assert np.abs(read(name) - dark).mean() < 0.5
 
 
-@pytest.mark.parametrize("name", WRITERS)
-@given(share=st.floats(0, 1, exclude_max=True))
-def test_a_cut_file_fails_unless_it_lost_no_pixel(name, share):
-    WRITERS[name](name)
-    whole, data = read(name), Path(name).read_bytes()
-    Path(name).write_bytes(data[: int(share * len(data))])
-    try:
-        found = read(name)
-    except ColorsegError as error:
-        assert str(error).startswith(name)
-    else:
-        assert share > 0.95 and np.array_equal(found, whole)
+def test_no_scene_is_dropped_for_its_name_or_size(cells):
+    pictures = {"macrophage": cells[0], "label": cells[0][:30, :40], "10x": cells[0][::2, ::2]}
+    with tifffile.TiffWriter("a.ome.tif") as tiff:
+        for size, (name, picture) in enumerate(pictures.items(), start=1):
+            tiff.write(picture, metadata={"Name": name, "PhysicalSizeX": size})
+        tiff.write(cells[0][::4, ::4], metadata={"Name": "thumbnail"})
+    names, sizes, levels = scenes("a.ome.tif")
+    assert names == list(pictures) and sizes == [(1, 1), (2, 2), (3, 3)]
+    assert all(map(np.array_equal, levels, pictures.values()))
+    padded = read("a.ome.tif")[1]
+    assert np.array_equal(padded[:30, :40], levels[1]) and np.isnan(padded[30:]).all()
 
 
-def test_absurd_sizes_are_refused_from_the_header():
-    header = b"IHDR" + struct.pack(">IIBBBBB", 90_000, 90_000, 8, 2, 0, 0, 0)
-    png = imagecodecs.png_encode(RGB)
-    Path("a.png").write_bytes(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:])
-    refused("a.png", "over the limit")
-    for options in ({}, {"compression": "zlib"}, {"tile": (16, 16)}):
-        for side in (10**6, 2**31 - 1):
-            tifffile.imwrite("a.tif", RGB, metadata=None, **options)
-            retag("a.tif", ImageWidth=side, ImageLength=side)
-            refused("a.tif", "cut short|claims|over the limit")
+@pytest.mark.parametrize("side", [(80, 60), (53, 40), (16, 12)])
+def test_an_unflagged_page_is_passed_over_only_if_it_is_a_copy(cells, side):
+    for picture in (cells[0], cells[0][::-1]):
+        small = PIL.Image.fromarray(picture).resize(side, PIL.Image.Resampling.LANCZOS)
+        tifffile.imwrite("a.tif", cells[0], metadata=None)
+        tifffile.imwrite("a.tif", np.asarray(small), metadata=None, append=True)
+        check("a.tif", cells[0]) if picture is cells[0] else refused("a.tif", "differ in size")
+
+
+def test_a_thumbnail_is_never_measured():
+    with tifffile.TiffWriter("a.tif") as tiff:
+        tiff.write(RGB[::5, ::5], subfiletype=1, subifds=1, metadata=None)
+        tiff.write(RGB, metadata=None)
+    check("a.tif", RGB)
+    tifffile.imwrite("alone.tif", RGB, subfiletype=1)
+    refused("alone.tif", "only a thumbnail")
+    tifffile.imwrite("renamed.tif", RGB, extratags=[(50706, "B", 4, (1, 4, 0, 0))])
+    refused("renamed.tif", "camera RAW")
+
+
+def test_whatever_looks_like_an_image_is_measured_or_fails_by_name(lab):
+    for name in ("a.CR2", "d.vsi", "e.gif", "f.czi", "notes.txt"):
+        Path("in", name).write_bytes(Path("in/a.tif").read_bytes() if "vsi" in name else b"text")
+    Path("in/g.ome.zarr").mkdir()
+    Path("in/loop").symlink_to("loop")
+    Path("in/loop.tif").symlink_to("loop.tif")
+    run("detect -m model.json in --recursive -o out --table t.csv", code=3)
+    rows = {Path(row["path"]).name: row["message"] for row in read_table("t.csv")}
+    assert [rows.pop(f"{name}.tif") for name in "abc"] == [""] * 3
+    causes = {"a.CR2": "RAW", "d.vsi": "OME-TIFF", "e.gif": "PNG", "f.czi": "not a TIFF"}
+    causes |= {"g.ome.zarr": "OME-Zarr", "loop.tif": "symbolic links"}
+    assert rows.keys() == causes.keys() and all(causes[name] in rows[name] for name in rows)
+    run("detect -m model.json in -o out --include ?.tif")

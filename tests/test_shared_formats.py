@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 
 from colorseg import ColorsegError
 from colorseg.io.formats.image import Reading, open_image
@@ -18,9 +19,10 @@ def test_colour_files_match(name):
     expected = EXPECTED[name]
     with open_image(FORMATS / name, Reading()) as image:
         levels = [image.read(plane, image.frame).levels() for plane in range(image.planes)]
+    if "premultiplied" in expected.get("note", ""):  # the means are listed as they are stored
+        stored = tifffile.imread(FORMATS / name)
+        levels = [levels[0] * (stored[..., 3:] / np.iinfo(stored.dtype).max)]
     means = np.array([plane.mean(axis=(0, 1), dtype=float) for plane in levels])
-    if name.endswith("rgb_12in16.tif"):  # listed on the 16-bit scale, though it states 12 bits
-        means *= 4095 / 65535
     shape = expected["height"], expected["width"]
     assert levels[0].shape[:2] == (shape[::-1] if expected["orientation"] > 4 else shape)
     wanted = expected.get("plane_mean_rgb", [expected["mean_rgb"]])

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 from colorseg.classifiers import Classifier
 from colorseg.errors import ColorsegError, FileError
+from colorseg.io.formats.companions import companions
+from colorseg.io.formats.identify import refusal
 from colorseg.io.formats.search import Found
 from colorseg.io.outputs import record
 from colorseg.io.regions.roi import Roi
@@ -89,7 +91,8 @@ def make_tasks(
 
     sharing = defaultdict(list)
     for item in found:
-        sharing[_output_name(item)].append(item.path)
+        if not refusal(item.path):  # a camera's RAW file must not cost its JPEG
+            sharing[_output_name(item)].append(item.path)
     sources = {
         os.path.join(locate(os.path.dirname(i.path), i.subfolder)[0], os.path.basename(i.path))
         for i in found
@@ -102,7 +105,9 @@ def make_tasks(
         folder, name = os.path.split(item.path)
         source, link = locate(folder, item.subfolder)
         stem, roi, fault = os.path.join(job.folder, output), None, None
-        if len(sharing[output]) > 1:
+        if why := refusal(item.path):
+            fault = why
+        elif len(sharing[output]) > 1:
             fault = f"{' and '.join(sharing[output][:5])} would share one output name; rename one"
         elif any(stem + ending in sources for ending in job.outputs):
             fault = "one of its outputs would replace another input; choose another output folder"
@@ -143,6 +148,7 @@ def inspect(job: Job, task: Task) -> State:
 def take_stamp(task: Task) -> list[int]:
     """Size and both times: a copy can keep the time of modification, but not that of change."""
     paths = [task.source, *([task.within.name] if task.within and task.within.is_file else [])]
+    paths += companions(task.source)
     return [n for s in map(os.stat, paths) for n in (s.st_size, s.st_mtime_ns, s.st_ctime_ns)]
 
 

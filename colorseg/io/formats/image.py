@@ -1,33 +1,27 @@
-"""Open any image as colours, or as a mask."""
+"""The one interface to every image format: `open_image` for colours, `open_mask` for labels."""
 
+import copy
 import math
 import os
-import stat
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from colorseg.core.arrays import Array, Integers, Mask, Pixels
 from colorseg.errors import ColorsegError, UsageError, blame
 from colorseg.io.formats import lattice
-from colorseg.io.formats.raster import Raster
-from colorseg.io.formats.whole import ArrayRaster, read_whole
-from colorseg.tiles import Window
+from colorseg.io.formats.channels import choose_channels
+from colorseg.io.formats.identify import open_scenes
+from colorseg.io.formats.raster import Header, Raster, interleave
+from colorseg.io.formats.whole import ArrayRaster
+from colorseg.tiles import BLOCK_PIXELS, Window
 
 ImageLike = str | os.PathLike[str] | Array
 
-SUFFIXES = {".tif", ".tiff", ".btf", ".tf8", ".svs", ".ndpi", ".png", ".jpg", ".jpeg", ".bmp"}
-_SIGNATURES = {
-    b"\x89PNG": "PNG",
-    b"\xff\xd8\xff": "JPEG",
-    b"BM": "BMP",
-    b"II": "TIFF",
-    b"MM": "TIFF",
-}
 _DAMAGED = "the image is damaged, cut short or not supported"
 _SMALL_PLANE = 2048 * 2048  # pixels; `sample` decodes such a plane whole, and keeps it for `read`
 _KEPT_BYTES = 64 << 20  # of decoded planes; the latest is kept whatever its size
@@ -35,7 +29,7 @@ _KEPT_BYTES = 64 << 20  # of decoded planes; the latest is kept whatever its siz
 
 @dataclass(frozen=True)
 class Reading:
-    """What the user says of files that do not say it themselves."""
+    """How to read files that do not say it themselves: --bit-depth and --channels."""
 
     bit_depth: int | None = None
     channels: Sequence[int] | None = None  # red, green and blue, counted from 1
@@ -56,79 +50,133 @@ class Sample(NamedTuple):
 class _View:
     """What colour images and masks share. Coordinates are those of the image as it is shown.
 
+    A file holds one scene or several, each of one or more planes. Planes are numbered through the
+    whole file. Scenes may differ in size and pixel size: `at(plane)` has those of one plane.
+
     Attributes:
-        frame: The window of a whole plane.
+        frame: The window that covers every plane. Beyond a smaller scene, no pixel is valid.
         grain: The strips or tiles in which a plane is decoded.
         stack, axes: The shape of the planes, such as (times, slices), and a letter for each axis.
-        pixel_size: A pixel's width and height in micrometres, if the file states them.
+        pixel_size: A pixel's width and height in micrometres, if the file states one for all.
+        scene: The scene's name, if it has one and is the only one.
         icc_profile: The embedded ICC profile, if there is one. It is not applied.
         tiff_orientation: The Orientation tag (1 to 8) that was applied, if the file is a TIFF;
             else 1. ImageJ ignores that tag, so its coordinates are those of the stored pixels.
     """
 
-    def __init__(self, name: str, raster: Raster) -> None:
-        self.name, self._raster, self._header = name, raster, raster.header
-        self.frame, self.grain = raster.frame, raster.grain
-        self.stack, self.axes = raster.header.stack, raster.header.axes
-        self.planes = math.prod(self.stack)
-        self.pixels = self.planes * math.prod(self.frame.shape)
-        self.pixel_size: tuple[float, float] | None = raster.shown(raster.header.pixel_size)
-        self.icc_profile = raster.header.icc_profile
-        self.tiff_orientation = raster.header.orientation if raster.header.is_tiff else 1
+    pixel_size: tuple[float, float] | None
+    scene: str | None
+
+    def __init__(self, name: str, rasters: Sequence[Raster]) -> None:
+        self.name, self._header = name, rasters[0].header
+        _check_alike([raster.header for raster in rasters])
+        self._planes = [(r, i) for r in rasters for i in range(math.prod(r.header.stack))]
+        self.planes = len(self._planes)
+        self.pixels = sum(math.prod(r.frame.shape) * math.prod(r.header.stack) for r in rasters)
+        self.stack, self.axes = self._header.stack, self._header.axes
+        self._has_scenes = len(rasters) > 1
+        self._describe(rasters[0])
+        if self._has_scenes:
+            self.stack, self.axes, self.scene = (self.planes,), "I", None
+            self.frame = Window.around(raster.frame for raster in rasters)
+            if len({raster.oriented(raster.header.pixel_size) for raster in rasters}) > 1:
+                self.pixel_size = None
         self._kept: dict[int, tuple[Array, Mask | None]] = {}
         self._keeping = threading.Lock()
-        self._is_one_segment = lattice.count_segments(self.frame, self.grain) == (1, 1)
+
+    def at(self, plane: int) -> Self:
+        """The same image, with the frame, grain, pixel size and name of this plane's scene."""
+        if not self._has_scenes:
+            return self
+        view = copy.copy(self)
+        view._describe(self._planes[plane][0])
+        return view
+
+    def _describe(self, raster: Raster) -> None:
+        header = raster.header
+        self.frame, self.grain = raster.frame, raster.grain
+        self.pixel_size = raster.oriented(header.pixel_size)
+        self.scene, self.icc_profile = header.name, header.icc_profile
+        self.tiff_orientation = header.orientation if header.is_tiff else 1
+
+    def _palette(self, plane: int) -> Array:
+        raster, index = self._planes[plane]
+        return raster.palette(index)
 
     def _read(
         self, plane: int, window: Window, picks: list[int], keep: bool = False
     ) -> tuple[Array, Mask | None]:
-        """The picked samples, and where they are not transparent.
+        """The picked samples, and where there are any that are not transparent.
 
         With `keep`, or if it is all one strip, the whole plane is decoded and kept for later reads.
         """
+        raster = self._planes[plane][0]
+        frame = raster.frame
+        if window.bottom > frame.bottom or window.right > frame.right:
+            return self._read_padded(plane, window, window & frame, picks)
         kept = self._kept.get(plane)
         if kept is None:
-            if not (keep or self._is_one_segment):
+            if not (keep or lattice.count_segments(frame, raster.grain) == (1, 1)):
                 return self._decode(plane, window, picks)
-            kept = self._decode(plane, self.frame, picks)
+            kept = self._decode(plane, frame, picks)
             with self._keeping:
                 self._kept[plane] = kept
                 while len(self._kept) > max(_KEPT_BYTES // kept[0].nbytes, 1):
                     del self._kept[next(iter(self._kept))]
-        place = window.within(self.frame)
+        place = window.within(frame)
         return kept[0][place], None if kept[1] is None else kept[1][place]
 
+    def _read_padded(
+        self, plane: int, window: Window, part: Window, picks: list[int]
+    ) -> tuple[Array, Mask]:
+        samples = np.zeros((*window.shape, len(picks)), self._header.dtype)
+        present = np.zeros(window.shape, bool)
+        if not part.is_empty:
+            samples[part.within(window)], valid = self._read(plane, part, picks)
+            present[part.within(window)] = True if valid is None else valid
+        return samples, present
+
     def _decode(self, plane: int, window: Window, picks: list[int]) -> tuple[Array, Mask | None]:
-        alpha = self._header.alpha
-        picks = picks if alpha is None else [*picks, alpha]
+        (raster, index), alpha = self._planes[plane], self._header.alpha
         with blame(self.name, _DAMAGED):
-            samples, present = self._raster.read(plane, window, picks)
+            samples, present = raster.read(
+                index, window, picks if alpha is None else [*picks, alpha]
+            )
         if alpha is None:
             return samples, present
-        return samples[..., :-1], samples[..., -1] != 0
+        colours, opacity = samples[..., :-1], samples[..., -1]
+        if raster.header.premultiplied:
+            colours = _unpremultiply(colours, opacity, raster.header.full_scale)
+        return colours, opacity != 0
 
 
 class Image(_View):
-    """Planes of RGB pixels, as a viewer shows them."""
+    """Planes of RGB pixels, as a viewer shows them.
 
-    def __init__(self, name: str, raster: Raster, reading: Reading) -> None:
-        super().__init__(name, raster)
-        header = raster.header
-        self._picks = self._choose_channels(reading.channels)
+    Attributes:
+        storage: "stated" if the file or --bit-depth says which value is white; else the sample
+            type whose range is assumed, "uint16" or "float32".
+    """
+
+    def __init__(self, name: str, rasters: Sequence[Raster], reading: Reading) -> None:
+        super().__init__(name, rasters)
+        header = self._header
+        self._picks = {r: choose_channels(r.header, reading.channels) for r in rasters}
         if header.dtype.kind not in "uf" and header.colours != "palette":
             raise ColorsegError(
                 f"samples of type {header.dtype} are not supported; use unsigned or float"
             )
-        self._most = np.iinfo(header.dtype).max if header.dtype.kind == "u" else None
-        stated = header.full_scale or (255 if self._most == 255 else None)
+        self._type_max = np.iinfo(header.dtype).max if header.dtype.kind == "u" else None
+        stated = header.full_scale or (255 if self._type_max == 255 else None)
         given = 2**reading.bit_depth - 1 if reading.bit_depth else None
-        self._full = stated or given or self._most or 1
-        known = stated or (given and self._most) or header.colours == "palette"
-        self.storage = "stated" if known else "uint16" if self._most else "float32"
+        self._full_scale = stated or given or self._type_max or 1
+        known = stated or (given and self._type_max) or header.colours == "palette"
+        self.storage = "stated" if known else "uint16" if self._type_max else "float32"
 
     def read(self, plane: int, window: Window) -> Pixels:
         """The pixels of a window. Safe to call from several threads."""
-        return self._to_pixels(plane, *self._read(plane, window, self._picks))
+        picks = self._picks[self._planes[plane][0]]
+        return self._to_pixels(plane, *self._read(plane, window, picks))
 
     def sample(self, plane: int, area: Window | None = None, side: int = 32) -> Sample:
         """About `side`² pixels spread over a plane, or over its `area`, at little cost.
@@ -137,84 +185,65 @@ class Image(_View):
         Otherwise they come from about 8% of its strips or tiles, evenly spread. They depend on
         nothing but the file and the arguments. What is decoded whole is kept for `read`.
         """
-        area, grain = self.frame if area is None else area & self.frame, self.grain
+        raster = self._planes[plane][0]
+        area, grain = raster.frame if area is None else area & raster.frame, raster.grain
         if area.is_empty:
-            area, side = self.frame, 0
-        size = math.prod(self.frame.shape)
-        if self._header.segment[0] == 1:  # any row can be read alone
-            keep = size <= _SMALL_PLANE // 8 or self._header.segment == (1, 1)
+            pixels, x, y = self.sample(plane, side=1)
+            return Sample(pixels[:0], x[:0], y[:0])
+        keep = _is_best_decoded_whole(raster)
+        if keep or raster.header.segment[0] == 1:
+            ys, xs = lattice.even_lattice(area, side)
         else:
-            few = lattice.affordable_segments(self.frame, grain) < lattice.FEWEST_SEGMENTS
-            fits = size * len(self._picks) * self._header.dtype.itemsize <= _KEPT_BYTES
-            keep = size <= _SMALL_PLANE or self._is_one_segment or (few and fits)
-        if keep or self._header.segment[0] == 1:
-            ys, xs = lattice.even_lattice(area, side or 1)
-        else:
-            ys, xs = lattice.sparse_lattice(area, grain, side or 1)
+            ys, xs = lattice.sparse_lattice(area, grain, side)
         rows = [ys] if keep else lattice.by_segment(ys, grain.top, grain.height)
         columns = [xs] if keep else lattice.by_segment(xs, grain.left, grain.width)
         parts = [self._read_points(plane, y, x, keep) for y in rows for x in columns]
         values, valid, x, y = (np.concatenate(part) for part in zip(*parts, strict=True))
-        wanted = np.s_[: len(x) if side else 0]
-        return Sample(self._to_pixels(plane, values, valid)[wanted], x[wanted], y[wanted])
+        return Sample(self._to_pixels(plane, values, valid), x, y)
 
     def _read_points(
         self, plane: int, ys: Integers, xs: Integers, keep: bool
     ) -> tuple[Array, Mask, Integers, Integers]:
         window = Window(int(ys[0]), int(xs[0]), int(ys[-1]) + 1, int(xs[-1]) + 1)
-        values, valid = self._read(plane, window, self._picks, keep)
+        values, valid = self._read(plane, window, self._picks[self._planes[plane][0]], keep)
         y, x = ys.repeat(len(xs)), np.tile(xs, len(ys))
         points = y - window.top, x - window.left
         return values[points], np.ones(len(x), bool) if valid is None else valid[points], x, y
 
     def _to_pixels(self, plane: int, values: Array, valid: Mask | None) -> Pixels:
-        full = self._full
+        full = self._full_scale
         if self._header.colours == "palette":
             with blame(self.name, _DAMAGED):
-                values = self._raster.palette(plane).take(
-                    values[..., 0].view(f"u{values.itemsize}"), 0
-                )
+                values = self._palette(plane).take(values[..., 0].view(f"u{values.itemsize}"), 0)
             full = np.iinfo(values.dtype).max
             if values.shape[-1] == 4:
-                values, valid = values[..., :3], values[..., 3] != 0
-        elif self._most and full < self._most and values.max() > full:
+                opaque = values[..., 3] != 0
+                values, valid = values[..., :3], opaque if valid is None else valid & opaque
+        elif self._type_max and full < self._type_max and values.max() > full:
             source = "the file states" if self._header.full_scale else "--bit-depth gives"
-            raise ColorsegError(
-                f"it holds {values.max()}, over the maximum of {full} that {source}"
-            )
+            with blame(self.name):
+                raise ColorsegError(
+                    f"it holds {values.max()}, over the maximum of {full} that {source}"
+                )
         if self._header.colours == "CMYK":
-            ink = 1 - values / np.float32(full)
-            values, full = ink[..., :3] * ink[..., 3:], 1
+            reflected = 1 - values / np.float32(full)
+            values, full = reflected[..., :3] * reflected[..., 3:], 1
         if values.dtype not in (np.uint8, np.uint16):
             values = values.astype(np.float32, copy=False)
             if not np.isfinite(values).all():
                 finite: Any = np.isfinite(values).all(axis=-1)
                 values = np.where(finite[..., None], values, np.float32(np.nan))
                 valid = finite if valid is None else valid & finite
-        return Pixels(_packed(values), 255 / full, None if valid is None or valid.all() else valid)
-
-    def _choose_channels(self, chosen: Sequence[int] | None) -> list[int]:
-        colours, count = self._header.colours, self._header.channels
-        if colours in ("palette", "CMYK"):
-            if chosen or (colours == "CMYK" and count < 4):
-                raise ColorsegError(f"three channels cannot be picked from this {colours} image")
-            return [0] if colours == "palette" else [0, 1, 2, 3]
-        if count == 1:
-            hint = "; if its pages are channels, say --channels" if self.axes in ("I", "Q") else ""
-            raise ColorsegError(f"it is a grey image, and colour is needed{hint}")
-        if chosen and max(chosen) > count:
-            raise ColorsegError(f"--channels names channel {max(chosen)}, but it has {count}")
-        if not chosen and colours == "channels" and count != 3:
-            raise ColorsegError(f"it has {count} grey channels; pick three with --channels")
-        return [channel - 1 for channel in chosen or (1, 2, 3)]
+        valid = None if valid is None or valid.all() else valid
+        return Pixels(_contiguous(values), 255 / full, valid)
 
 
 class MaskImage(_View):
     """Planes that are true where the file is not zero."""
 
-    def __init__(self, name: str, raster: Raster) -> None:
-        super().__init__(name, raster)
-        if raster.header.lossy:
+    def __init__(self, name: str, rasters: Sequence[Raster]) -> None:
+        super().__init__(name, rasters)
+        if self._header.lossy:
             raise ColorsegError("JPEG blurs a mask into its surroundings; save it as PNG or TIFF")
 
     def read(self, plane: int, window: Window) -> Mask:
@@ -222,7 +251,7 @@ class MaskImage(_View):
         if self._header.colours == "palette":
             # A full palette is a display table over the values. A short one was made to fit the
             # colours, in any order.
-            palette = self._raster.palette(plane)
+            palette = self._palette(plane)
             black = ~palette[:, :3].any(axis=1) | (palette[:, -1] == 0) & (palette.shape[1] == 4)
             if len(palette) < 256 and black.any():
                 samples = ~black[samples.view(np.uint8)]
@@ -232,29 +261,38 @@ class MaskImage(_View):
 
 @contextmanager
 def open_image(source: ImageLike, reading: Reading) -> Iterator[Image]:
-    """An array is (..., height, width, 3), or has a fourth sample for alpha."""
+    """Open a file, or wrap an array of (..., height, width, 3). A fourth sample is alpha.
+
+    Raises:
+        FileError: With the file's name and the cause, here or when its pixels are read.
+
+    >>> with open_image(np.zeros((5, 20, 30, 3), np.uint8), Reading()) as image:
+    ...     image.planes, image.read(0, image.frame).shape
+    (5, (20, 30))
+    """
     with ExitStack() as stack:
         with blame(name_of(source), _DAMAGED):
             if not isinstance(source, np.ndarray):
-                raster = _open_raster(source, stack, picking=bool(reading.channels))
+                rasters = open_scenes(name_of(source), stack, bool(reading.channels))
             elif source.ndim < 3 or not source.size:
                 raise ColorsegError(f"the shape must be (height, width, 3), not {source.shape}")
             else:
                 alpha = source.shape[-1] == 4 and not reading.channels
-                raster = ArrayRaster(source, "channels", alpha)
-            image = Image(name_of(source), raster, reading)
+                rasters = [ArrayRaster(source, "channels", alpha)]
+            image = Image(name_of(source), rasters, reading)
         yield image
 
 
 @contextmanager
 def open_mask(source: ImageLike) -> Iterator[MaskImage]:
+    """Open a mask or label image, or wrap an array of (..., height, width)."""
     with ExitStack() as stack:
         with blame(name_of(source), _DAMAGED):
-            if isinstance(source, np.ndarray):
-                raster: Raster = ArrayRaster(source[..., None], "channels", False)
+            if not isinstance(source, np.ndarray):
+                rasters = open_scenes(name_of(source), stack, picking_channels=False)
             else:
-                raster = _open_raster(source, stack, picking=False)
-            mask = MaskImage(name_of(source), raster)
+                rasters = [ArrayRaster(source[..., None], "channels", False)]
+            mask = MaskImage(name_of(source), rasters)
         yield mask
 
 
@@ -262,25 +300,39 @@ def name_of(source: ImageLike) -> str:
     return "array" if isinstance(source, np.ndarray) else os.fspath(source)
 
 
-def _packed(values: Array) -> Array:
-    """A contiguous copy, if one is needed. Channel by channel is several times faster."""
+def _check_alike(headers: Sequence[Header]) -> None:
+    kinds = {(h.dtype, h.colours, h.channels, h.alpha, h.full_scale): h for h in headers}
+    if len(kinds) > 1:
+        names = " and ".join(repr(header.name) for header in kinds.values() if header.name)
+        raise ColorsegError(
+            f"its scenes {names + ' ' if names else ''}differ in channels or bit depth; "
+            "export each kind to a file of its own"
+        )
+
+
+def _is_best_decoded_whole(raster: Raster) -> bool:
+    """Whether keeping a whole plane costs less than decoding a sample of it twice."""
+    header, frame = raster.header, raster.frame
+    size = math.prod(frame.shape)
+    if header.segment[0] == 1:  # any row can be read alone
+        return size <= BLOCK_PIXELS or header.segment == (1, 1)
+    if size <= _SMALL_PLANE or lattice.count_segments(frame, raster.grain) == (1, 1):
+        return True
+    has_few_segments = lattice.affordable_segments(frame, raster.grain) < lattice.FEWEST_SEGMENTS
+    return has_few_segments and 3 * size * header.dtype.itemsize <= _KEPT_BYTES
+
+
+def _unpremultiply(colours: Array, opacity: Array, full_scale: int | None) -> Array:
+    """colour = stored * full scale / alpha"""
+    is_float = colours.dtype.kind == "f"
+    full = 1 if is_float else full_scale or np.iinfo(colours.dtype).max
+    if (opacity == full).all():
+        return colours
+    straight = colours * (np.float32(full) / np.where(opacity, opacity, full))[..., None]
+    return np.asarray(straight if is_float else np.minimum(straight + 0.5, full), colours.dtype)
+
+
+def _contiguous(values: Array) -> Array:
     if values.flags.c_contiguous or values.strides[-2:] == (3 * values.itemsize, values.itemsize):
         return np.ascontiguousarray(values)
-    return np.stack(
-        [values[..., k] for k in range(3)], axis=-1, out=np.empty(values.shape, values.dtype)
-    )
-
-
-def _open_raster(path: str | os.PathLike[str], stack: ExitStack, picking: bool) -> Raster:
-    if not stat.S_ISREG(os.stat(path).st_mode):
-        raise ColorsegError("not a file")
-    file = stack.enter_context(open(path, "rb"))  # noqa: SIM115
-    start = file.peek(4)
-    kind = next((kind for magic, kind in _SIGNATURES.items() if start.startswith(magic)), None)
-    if kind is None:
-        raise ColorsegError("not a TIFF, PNG, JPEG or BMP image" if start else "the file is empty")
-    if kind != "TIFF":
-        return read_whole(file, kind)
-    from colorseg.io.formats.tiff import TiffRaster
-
-    return TiffRaster(file, picking)
+    return interleave([values[..., channel] for channel in range(3)])

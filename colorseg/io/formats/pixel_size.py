@@ -12,9 +12,10 @@ Size = tuple[float, float] | None
 _MICROMETRES = {
     "pm": 1e-6, "Å": 1e-4, "nm": 1e-3, "um": 1, "µm": 1, "μm": 1, "\\u00B5m": 1, "micron": 1,
     "microns": 1, "mm": 1e3, "cm": 1e4, "m": 1e6, "meter": 1e6, "in": 25400, "inch": 25400,
+    "inches": 25400, "micrometer": 1, "millimeter": 1e3, "centimeter": 1e4, "nanometer": 1e-3,
 }  # fmt: skip
-_DEFAULT_DPI = (1, 2.54, 25.4, 72, 96)  # what programs write when they know nothing
-_HIGHEST_CAMERA_DPI = 350  # cameras write a print size, which says nothing of the scene
+_FINEST_PRINT_DPI = 2400
+_SCREEN_DPI = (72, 96, 120, 144, 192)
 
 
 def parse_pixel_size(given: str | float) -> float:
@@ -37,27 +38,40 @@ def parse_pixel_size(given: str | float) -> float:
     )
 
 
-def from_resolution(x: float, y: float, unit: str, camera: bool = False) -> Size:
-    """From pixels per unit."""
-    if unit not in _MICROMETRES or not (0 < x < math.inf and 0 < y < math.inf):
+def from_resolution_tag(x: float, y: float, unit: str) -> Size:
+    """From the pixels per unit that any program may write: believed only if too fine for print."""
+    size = from_pixels_per_unit(x, y, unit, unit)
+    return size if size and round(_dpi(max(size))) > _FINEST_PRINT_DPI else None
+
+
+def from_pixels_per_unit(x: float, y: float, x_unit: str, y_unit: str) -> Size:
+    """From a calibration in named units, as ImageJ writes it."""
+    if not (x > 0 and y > 0) or (x == 1 and x_unit in ("inch", "cm")):  # 1 is what TIFFs default to
         return None
-    size = _MICROMETRES[unit] / x, _MICROMETRES[unit] / y
-    dpi = 25400 / size[0]
-    if unit in ("inch", "cm") and any(math.isclose(dpi, d, rel_tol=0.015) for d in _DEFAULT_DPI):
+    return from_lengths(1 / x, 1 / y, x_unit, y_unit)
+
+
+def from_lengths(x: float, y: float, x_unit: str, y_unit: str) -> Size:
+    """From a pixel's stated width and height. Converters copy a screen's dpi into those too."""
+    size = x * _MICROMETRES.get(x_unit, 0), y * _MICROMETRES.get(y_unit, 0)
+    if not all(0 < side < math.inf for side in size):
         return None
-    return None if camera and round(dpi) <= _HIGHEST_CAMERA_DPI else size
+    is_screen = any(math.isclose(_dpi(size[0]), dpi, rel_tol=1e-3) for dpi in _SCREEN_DPI)
+    return None if is_screen else size
 
 
 def from_ome(pixels: Mapping[str, Any]) -> Size:
     """From the attributes of a Pixels element."""
-    x, y = (
-        float(pixels.get(key, 0)) * _MICROMETRES.get(pixels.get(f"{key}Unit", "µm"), 0)
-        for key in ("PhysicalSizeX", "PhysicalSizeY")
-    )
-    return (x, y or x) if x > 0 else None
+    x, y = "PhysicalSizeX", "PhysicalSizeY" if "PhysicalSizeY" in pixels else "PhysicalSizeX"
+    units = (pixels.get(f"{key}Unit", "µm") for key in (x, y))
+    return from_lengths(float(pixels.get(x, 0)), float(pixels.get(y, 0)), *units)
 
 
 def from_aperio(description: str) -> Size:
     match = re.search(r"\|\s*MPP\s*=\s*(\d+(?:[.,]\d+)?)", description)
     size = float(match[1].replace(",", ".")) if match else 0
     return (size, size) if size else None
+
+
+def _dpi(micrometres: float) -> float:
+    return _MICROMETRES["inch"] / micrometres

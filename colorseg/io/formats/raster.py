@@ -11,20 +11,26 @@ from colorseg.core.arrays import Array, Mask
 from colorseg.errors import ColorsegError
 from colorseg.tiles import Grain, Window
 
-MOST_DECODED = 500_000_000  # pixels in one piece: a PNG, JPEG or BMP, or a TIFF strip or tile
+MOST_DECODED = 500_000_000  # pixels in one piece: a photograph, or a strip or tile
+LONGEST_SIDE = 2_000_000
 
 Colours = Literal["RGB", "CMYK", "palette", "channels"]
+DisplayColour = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
 class Header:
+    """What a file says about one scene."""
+
     height: int  # as stored, before the orientation
     width: int
     dtype: np.dtype[Any]
     colours: Colours
     channels: int  # without alpha
     alpha: int | None = None  # its index among the samples
-    full_scale: int | None = None  # if the file states it
+    premultiplied: bool = False  # the colours are stored multiplied by alpha
+    channel_colours: tuple[DisplayColour, ...] = ()  # in which grey channels are displayed
+    full_scale: int | None = None  # the value of white, if the file states it
     stack: tuple[int, ...] = ()  # the shape of the planes, such as (times, slices)
     axes: str = ""  # a letter for each of those
     orientation: int = 1  # as in EXIF and TIFF
@@ -33,43 +39,53 @@ class Header:
     lossy: bool = False
     icc_profile: bytes | None = None
     is_tiff: bool = False
+    name: str | None = None  # of the scene
+
+    def __post_init__(self) -> None:
+        check_sides(self.height, self.width)
 
 
 class Raster(ABC):
-    """An open image file. `read` is safe to call from several threads."""
+    """One scene of an open file: planes of one size. A format subclasses this."""
 
     header: Header
 
     @abstractmethod
     def decode(self, plane: int, window: Window, picks: Sequence[int]) -> tuple[Array, Mask | None]:
-        """The picked samples (h, w, n) of a stored window, and where the file has any."""
+        """Decode a window, in stored coordinates. Must be safe to call from several threads.
 
-    @abstractmethod
+        Returns:
+            The samples `picks` as (height, width, len(picks)), and a mask that is False where
+            the file has no pixels. The mask is None if it has them all.
+        """
+
     def palette(self, plane: int) -> Array:
         """The colours (n, 3) or (n, 4), uint8 or uint16, of a palette image."""
+        raise NotImplementedError
 
     @property
-    def _turns(self) -> tuple[bool, bool, bool]:
+    def _transpose_and_flips(self) -> tuple[bool, bool, bool]:
         """Whether a viewer transposes the image, then flips its rows, and its columns."""
         code = self.header.orientation
         return code in (5, 6, 7, 8), code in (3, 4, 7, 8), code in (2, 3, 6, 7)
 
-    def shown(self, pair: Any) -> Any:
-        return pair[::-1] if pair and self._turns[0] else pair
+    def oriented(self, pair: Any) -> Any:
+        """A stored (height, width) or (width, height), swapped if the orientation transposes."""
+        return pair[::-1] if pair and self._transpose_and_flips[0] else pair
 
     @property
     def frame(self) -> Window:
-        return Window(0, 0, *self.shown((self.header.height, self.header.width)))
+        return Window(0, 0, *self.oriented((self.header.height, self.header.width)))
 
     @property
     def grain(self) -> Grain:
-        (height, width), (rows, columns) = self.frame.shape, self.shown(self.header.segment)
-        _, flip_rows, flip_columns = self._turns
+        (height, width), (rows, columns) = self.frame.shape, self.oriented(self.header.segment)
+        _, flip_rows, flip_columns = self._transpose_and_flips
         return Grain(rows, columns, flip_rows * (height % rows), flip_columns * (width % columns))
 
     def read(self, plane: int, window: Window, picks: Sequence[int]) -> tuple[Array, Mask | None]:
         """Like `decode`, for a window of the image as a viewer shows it."""
-        transposed, flip_rows, flip_columns = self._turns
+        transposed, flip_rows, flip_columns = self._transpose_and_flips
         top, left, bottom, right = window
         height, width = self.frame.shape
         if flip_rows:
@@ -80,19 +96,39 @@ class Raster(ABC):
             Window(left, top, right, bottom) if transposed else Window(top, left, bottom, right)
         )
 
-        def turn(array: Array) -> Array:
+        def orient(array: Array) -> Array:
             array = array.swapaxes(0, 1) if transposed else array
             return array[:: -1 if flip_rows else 1, :: -1 if flip_columns else 1]
 
         samples, present = self.decode(plane, stored, picks)
-        return turn(samples), None if present is None else turn(present)
+        return orient(samples), None if present is None else orient(present)
 
 
 def pick(samples: Array, picks: Sequence[int]) -> Array:
     """samples[..., picks], without a copy where that is possible."""
-    return (
-        samples[..., : len(picks)] if list(picks) == [*range(len(picks))] else samples[..., picks]
-    )
+    if list(picks) == [*range(len(picks))]:
+        return samples[..., : len(picks)]
+    return interleave([samples[..., index] for index in picks])
+
+
+def interleave(channels: Sequence[Array]) -> Array:
+    """A contiguous (..., n) copy of n channels. Several times faster than fancy indexing."""
+    out = np.empty((*channels[0].shape, len(channels)), channels[0].dtype)
+    for index, channel in enumerate(channels):
+        out[..., index] = channel
+    return out
+
+
+def full_scale_of(bits: int, dtype: np.dtype[Any]) -> int | None:
+    """The value of white for a stated bit depth, if that is narrower than the sample type."""
+    return (1 << bits) - 1 if dtype.kind == "u" and 0 < bits < 8 * dtype.itemsize else None
+
+
+def check_sides(height: int, width: int) -> None:
+    if not 0 < min(height, width) <= max(height, width) <= LONGEST_SIDE:
+        raise ColorsegError(
+            f"it claims {width}x{height} pixels; a side must be from 1 to {LONGEST_SIDE:,}"
+        )
 
 
 def check_decodable(height: int, width: int) -> None:

@@ -1,4 +1,4 @@
-"""The TIFF family: BigTIFF, OME, ImageJ, and slides."""
+"""The TIFF family: BigTIFF, OME, ImageJ, SVS and NDPI."""
 
 import io
 import logging
@@ -10,9 +10,18 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 from colorseg.core.arrays import Array, Mask
 from colorseg.errors import ColorsegError
 from colorseg.io.formats import pixel_size
-from colorseg.io.formats.raster import Colours, Header, Raster, pick
-from colorseg.io.formats.tiff_page import JPEG, PageReader
-from colorseg.io.formats.tiff_stack import find_stack, ome_pixels
+from colorseg.io.formats.raster import (
+    Colours,
+    DisplayColour,
+    Header,
+    Raster,
+    full_scale_of,
+    interleave,
+    pick,
+)
+from colorseg.io.formats.tiff_page import JPEG
+from colorseg.io.formats.tiff_stack import Stack, find_stacks
+from colorseg.io.formats.zero_fill import check_not_zero_filled
 from colorseg.tiles import Window
 
 # What tifffile only logs is either harmless or found here and raised.
@@ -26,18 +35,36 @@ _COLOURS: dict[int, Colours] = {
     PHOTOMETRIC.PALETTE: "palette",
     PHOTOMETRIC.SEPARATED: "CMYK",
 }
-_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
+_RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
+
+
+def parse(file: io.BufferedReader) -> TiffFile:
+    tiff = TiffFile(file)
+    if not tiff.pages:
+        raise ColorsegError("the file is cut short: a TIFF directory is missing")
+    return tiff
+
+
+def needs_openslide(tiff: TiffFile) -> bool:
+    """Whether the pages overlap or are placed by metadata: Leica, Ventana, Philips, Trestle."""
+    page = tiff.pages.first
+    is_ventana = page.is_bif or b"<iScan" in bytes(page.tags.valueof(700, b"")[:4096])
+    return is_ventana or page.is_scn or page.is_philips or page.software.startswith("MedScan")
+
+
+def open_scenes(tiff: TiffFile, picking_channels: bool) -> list[Raster]:
+    stacks = find_stacks(tiff)
+    readers = (reader for stack in stacks for reader in stack.pages.flat)
+    blocks = (block for reader in readers for block in reader.uncompressed_blocks())
+    check_not_zero_filled(tiff.filehandle.fileno(), blocks)
+    return [TiffRaster(tiff, stack, picking_channels) for stack in stacks]
 
 
 class TiffRaster(Raster):
-    def __init__(self, file: io.BufferedReader, picking: bool) -> None:
-        """`picking`: the user chooses channels, so an unnamed axis of grey pages holds them."""
-        self._tiff = TiffFile(file)
-        stack = find_stack(self._tiff)
-        pages, axes = stack.pages, stack.axes
-        first: PageReader = pages.flat[0]
-        page = first.page
-        if len({_kind(reader.page) for reader in pages.flat}) > 1:
+    def __init__(self, tiff: TiffFile, stack: Stack, picking_channels: bool) -> None:
+        self._tiff = tiff
+        pages, axes, page = stack.pages, stack.axes, stack.first.page
+        if len({_size_and_type(reader.page) for reader in pages.flat}) > 1:
             raise ColorsegError("its pages differ in size or type; save each to its own file")
         if page.photometric not in _COLOURS:
             name = getattr(page.photometric, "name", page.photometric)
@@ -49,16 +76,16 @@ class TiffRaster(Raster):
 
         # Pages of one sample are channels, whatever colour they are displayed in. Two of them
         # make no RGB image, so with a palette each stays a plane.
-        axes = "C" if picking and axes in ("I", "Q") and page.samplesperpixel == 1 else axes
-        count = pages.shape[axes.index("C")] if "C" in axes and page.samplesperpixel == 1 else 1
-        if count > 1 and (colours != "palette" or count > 2 or picking):
+        is_grey = page.samplesperpixel == 1
+        axes = "C" if picking_channels and axes in ("I", "Q") and is_grey else axes
+        count = pages.shape[axes.index("C")] if "C" in axes and is_grey else 1
+        if count > 1 and (colours != "palette" or count > 2 or picking_channels):
             pages, axes = np.moveaxis(pages, axes.index("C"), -1), axes.replace("C", "")
             colours, channels = "channels", count
         else:
             pages = pages[..., None]
-        self._pages = pages.reshape(-1, pages.shape[-1])
+        self._pages = pages.reshape(-1, pages.shape[-1])  # (planes, channels)
 
-        ome = ome_pixels(self._tiff, page)
         assert page.dtype is not None
         self.header = Header(
             page.imagelength,
@@ -66,16 +93,19 @@ class TiffRaster(Raster):
             page.dtype,
             colours,
             channels,
-            alpha,
-            _full_scale(page, ome),
-            pages.shape[:-1],
-            axes,
-            int(page.tags.valueof(274, 1)),
-            pixel_size.from_ome(ome) or _pixel_size(self._tiff, page),
-            first.segment,
-            page.compression in JPEG,
-            page.iccprofile or None,
+            alpha=alpha,
+            premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
+            channel_colours=self._channel_colours(stack) if colours == "channels" else (),
+            full_scale=_full_scale(page, int(stack.ome.get("SignificantBits", 0))),
+            stack=pages.shape[:-1],
+            axes=axes,
+            orientation=int(page.tags.valueof(274, 1)),
+            pixel_size=pixel_size.from_ome(stack.ome.attrib) or _pixel_size(tiff, page),
+            segment=stack.first.segment,
+            lossy=page.compression in JPEG,
+            icc_profile=page.iccprofile or None,
             is_tiff=True,
+            name=stack.name,
         )
 
     def decode(self, plane: int, window: Window, picks: Sequence[int]) -> tuple[Array, Mask | None]:
@@ -84,16 +114,27 @@ class TiffRaster(Raster):
             samples, present = readers[0].read(window)
             return pick(samples, picks), present
         parts = [readers[channel].read(window) for channel in picks]
-        gaps = [present for _, present in parts if present is not None]
-        return np.concatenate([s for s, _ in parts], -1), np.logical_or.reduce(
-            gaps
-        ) if gaps else None
+        masks = [present for _, present in parts if present is not None]
+        present = np.logical_or.reduce(masks) if len(masks) == len(parts) else None
+        return interleave([samples[..., 0] for samples, _ in parts]), present
 
     def palette(self, plane: int) -> Array:
         return _palette(self._pages[plane, 0].page)
 
+    def _channel_colours(self, stack: Stack) -> tuple[DisplayColour, ...]:
+        """From OME's Channel elements, ImageJ's lookup tables, or the pages' palettes."""
+        stated = [channel.get("Color") for channel in stack.ome.iterfind("{*}Channel")]
+        if any(stated):  # RGBA as a signed integer; white if it is left out
+            colours = [list((int(colour or -1) % 2**32).to_bytes(4)[:3]) for colour in stated]
+        elif (tables := (self._tiff.imagej_metadata or {}).get("LUTs")) is not None:
+            colours = np.reshape(tables, (-1, 3, 256))[..., -1].tolist()
+        else:
+            pages = [reader.page for reader in self._pages[0]]
+            colours = [_palette(page)[-1].tolist() for page in pages if page.colormap is not None]
+        return tuple((red, green, blue) for red, green, blue in colours)
 
-def _kind(page: TiffPage) -> object:
+
+def _size_and_type(page: TiffPage) -> object:
     return page.shape, page.dtype, page.bitspersample, _COLOURS.get(page.photometric)
 
 
@@ -107,25 +148,23 @@ def _palette(page: TiffPage) -> Array:
     return table if (table % 256).any() else (table >> 8).astype(np.uint8)
 
 
-def _full_scale(page: TiffPage, ome: dict[str, str]) -> int | None:
-    """The range, if the file states one that is narrower than its samples."""
-    if page.dtype is None or page.dtype.kind != "u" or not isinstance(page.bitspersample, int):
+def _full_scale(page: TiffPage, significant_bits: int) -> int | None:
+    """By BitsPerSample and OME's SignificantBits. MaxSampleValue is only a statistic (TIFF 6)."""
+    if page.dtype is None or not isinstance(page.bitspersample, int):
         return None
-    most = int(np.max(page.tags.valueof(281, 0)))
-    significant = int(ome.get("SignificantBits", 0))
-    # A MaxSampleValue that is no bit depth is this image's own maximum, which must not scale it.
-    depths = [significant, most.bit_length() if most & (most + 1) == 0 else 0]
-    bits = min([page.bitspersample, *(depth for depth in depths if depth >= 8)])
-    return (1 << bits) - 1 if bits < 8 * page.dtype.itemsize else None
+    narrower = 8 <= significant_bits < page.bitspersample
+    return full_scale_of(significant_bits if narrower else page.bitspersample, page.dtype)
 
 
 def _pixel_size(tiff: TiffFile, page: TiffPage) -> pixel_size.Size:
     if tiff.is_svs and (size := pixel_size.from_aperio(page.description)):
         return size
-    if 282 not in page.tags:
+    if 282 not in page.tags:  # XResolution
         return None
     across = page.tags.valueof(282)
     x, y = (n / d if d else 0 for n, d in (across, page.tags.valueof(283, across)))
-    unit = (tiff.imagej_metadata or {}).get("unit") or _UNITS.get(page.tags.valueof(296, 2), "")
-    camera = "ExposureTime" in (page.tags.valueof(34665) or {})
-    return pixel_size.from_resolution(x, y, unit, camera)
+    imagej = tiff.imagej_metadata or {}
+    if unit := imagej.get("unit"):
+        return pixel_size.from_pixels_per_unit(x, y, unit, imagej.get("yunit", unit))
+    unit = _RESOLUTION_UNITS.get(page.tags.valueof(296, 2), "")
+    return pixel_size.from_resolution_tag(x, y, unit)

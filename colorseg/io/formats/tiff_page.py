@@ -3,6 +3,7 @@
 import math
 import operator
 import os
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import product
 
@@ -11,15 +12,25 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TIFF, TiffPage
 
 from colorseg.core.arrays import Array, Mask
 from colorseg.errors import ColorsegError
-from colorseg.io.formats.raster import check_decodable
+from colorseg.io.formats import jpeg
+from colorseg.io.formats.raster import check_decodable, check_sides
+from colorseg.io.formats.whole import read_header
 from colorseg.tiles import Window
 
 JPEG = (COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
-_LONGEST_SIDE = 2_000_000
+# Codecs whose streams state their own size, for which the decoder reserves memory.
+_PILLOW_FORMATS: dict[int, str] = {
+    COMPRESSION.PNG: "PNG",
+    COMPRESSION.WEBP: "WEBP",
+    **dict.fromkeys((33003, 33004, 33005, 34712), "JPEG2000"),
+}
+_MOST_PADDING = 4096 * 4096  # pixels by which a tile or its stream may exceed what it is to hold
 _CUT = "the file is cut short: image data is missing"
 
 
 class PageReader:
+    """Decodes windows of one page, from any thread."""
+
     def __init__(self, page: TiffPage, shift: int = 0) -> None:
         """`shift` finds the planes that ImageJ stores behind a page, without a directory."""
         self.page, self._shift = page, shift
@@ -27,15 +38,7 @@ class PageReader:
         self._layers, depth, self._height, self._width, self._samples = page.shaped
         if depth > 1 or page.dtype is None or page.compression == COMPRESSION.OJPEG:
             raise ColorsegError("old-style JPEG, volumes and mixed sample types are not supported")
-        if (
-            not 0
-            < min(self._height, self._width)
-            <= max(self._height, self._width)
-            <= _LONGEST_SIDE
-        ):
-            raise ColorsegError(
-                f"it claims {self._width}x{self._height} pixels, over {_LONGEST_SIDE} a side"
-            )
+        check_sides(self._height, self._width)
         self._dtype = page.dtype
         rows = min(page.rowsperstrip, self._height) or self._height
         self._segment = (page.tilelength, page.tilewidth) if page.is_tiled else (rows, self._width)
@@ -45,11 +48,20 @@ class PageReader:
         self._raw = page.is_final and not page.is_tiled and not self._subsampling
         if not self._raw:
             check_decodable(*self._segment)
+            self._check_claim(*self._segment)
             self._decode = page.decode  # now, as its first use moves the file's position
 
     @property
     def segment(self) -> tuple[int, int]:
         return (1, self._width) if self._raw else self._segment
+
+    def uncompressed_blocks(self) -> Iterator[tuple[int, int, int]]:
+        """The offset, length and bytes per row of each strip or tile that is not compressed."""
+        page = self.page
+        if page.compression == COMPRESSION.NONE and not self._subsampling:
+            row_bytes = math.ceil(self._segment[1] * self._samples * page.bitspersample / 8)
+            for offset, count in zip(page.dataoffsets, page.databytecounts, strict=False):
+                yield offset + self._shift, count, row_bytes
 
     def read(self, window: Window) -> tuple[Array, Mask | None]:
         """All samples (h, w, n), and where there are any: slides leave out blank tiles."""
@@ -82,6 +94,15 @@ class PageReader:
         if page.is_final and not self._subsampling and sum(counts) < page.nbytes:
             raise ColorsegError(_CUT)
 
+    def _check_claim(self, height: int, width: int) -> None:
+        """Refuse a tile, or the stream in one, that is far larger than the pixels that it holds."""
+        held = min(self._segment[0], self._height) * min(self._segment[1], self._width)
+        if height * width > held + _MOST_PADDING:
+            raise ColorsegError(
+                f"a strip or tile of {held:,} pixels claims {width}x{height}, which is over the "
+                f"limit of {_MOST_PADDING // 10**6} megapixels more than it holds"
+            )
+
     def _read_rows(self, window: Window) -> Array:
         rows = np.empty((self._layers, window.shape[0], self._width, self._samples), self._dtype)
         for index, layer in enumerate(rows):
@@ -96,13 +117,17 @@ class PageReader:
 
     def _decode_segment(self, data: bytes, index: int) -> Array:
         page = self.page
-        if page.compression in JPEG and page.jpegheader is None and data.rfind(b"\xff\xd9") < 0:
-            raise ColorsegError(_CUT)
+        if page.compression in JPEG:
+            if page.jpegheader is None and data.rfind(jpeg.END_MARKER) < 0:
+                raise ColorsegError(_CUT)
+            frame = jpeg.read_frame(page.jpegheader or data)
+            self._check_claim(frame.height, frame.width)
+        elif kind := _PILLOW_FORMATS.get(page.compression):
+            self._check_claim(*read_header(data, kind).size[::-1])
         if self._subsampling:
             return self._expand_chroma(data, *self._subsampling)
-        segment = self._decode(data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[
-            0
-        ]
+        tables, header = page.jpegtables, page.jpegheader
+        segment, _, _ = self._decode(data, index, jpegtables=tables, jpegheader=header)
         assert segment is not None
         return segment[0]  # type: ignore[no-any-return]
 

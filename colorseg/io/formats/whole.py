@@ -1,6 +1,12 @@
-"""Images that are held whole: PNG, JPEG, BMP, and arrays."""
+"""Images that are decoded in one piece: PNG, JPEG, BMP, WebP, AVIF, and arrays.
 
+Pillow reads the headers. The pixels come from libraries that are faster, keep more than 8 bits
+and report damage.
+"""
+
+import importlib
 import io
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,21 +14,25 @@ import numpy as np
 
 from colorseg.core.arrays import Array
 from colorseg.errors import ColorsegError
-from colorseg.io.formats import pixel_size
-from colorseg.io.formats.raster import Colours, Header, Raster, check_decodable, pick
+from colorseg.io.formats import jpeg, pixel_size
+from colorseg.io.formats.raster import Colours, Header, Raster, check_decodable, full_scale_of, pick
+from colorseg.io.formats.zero_fill import check_not_zero_filled
 from colorseg.tiles import Window
 
-_ORIENTATION, _EXIF_DIRECTORY, _EXPOSURE = 0x0112, 0x8769, 0x829A
+_ORIENTATION_TAG = 0x0112
+_PILLOW_PLUGINS = {
+    "PNG": "Png", "JPEG": "Jpeg", "BMP": "Bmp", "WEBP": "WebP", "AVIF": "Avif", "JPEG2000": "Jpeg2K"
+}  # fmt: skip
 
 
 class ArrayRaster(Raster):
+    """Samples that are in memory."""
+
     def __init__(
         self, samples: Array, colours: Colours, alpha: bool, palette: Any = None, **header: Any
     ) -> None:
-        """`samples` is (..., h, w, n); any leading axes are a stack."""
+        """`samples` is (..., height, width, n); any leading axes are a stack."""
         *stack, height, width, count = samples.shape
-        self._planes = samples.reshape(-1, height, width, count)
-        self._palette: Array = palette
         self.header = Header(
             height,
             width,
@@ -34,6 +44,8 @@ class ArrayRaster(Raster):
             axes="Q" * len(stack),
             **header,
         )
+        self._planes = samples.reshape(-1, height, width, count)
+        self._palette: Array = palette
 
     def decode(self, plane: int, window: Window, picks: Sequence[int]) -> tuple[Array, None]:
         top, left, bottom, right = window
@@ -43,28 +55,36 @@ class ArrayRaster(Raster):
         return self._palette
 
 
-def read_whole(file: io.BufferedReader, kind: str) -> ArrayRaster:
-    """Pillow reads the header. The pixels come from imagecodecs where that is faster or deeper."""
-    import imagecodecs
-    from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin
+def read_header(data: bytes, kind: str) -> Any:
+    """Pillow's image, not yet decoded. `PIL.Image.open` would apply its own limit on the size."""
+    name = _PILLOW_PLUGINS[kind]
+    plugin = importlib.import_module(f"PIL.{name}ImagePlugin")
+    return getattr(plugin, f"{name}ImageFile")(io.BytesIO(data))
 
-    plugins = (
-        PngImagePlugin.PngImageFile,
-        JpegImagePlugin.JpegImageFile,
-        BmpImagePlugin.BmpImageFile,
-    )
-    image = next(plugin for plugin in plugins if plugin.format == kind)(file)
+
+def read_whole(file: io.BufferedReader, kind: str) -> ArrayRaster:
+    """Decode a file whose `kind` is one of Pillow's format names."""
+    import PIL.Image
+
+    data = file.read()
+    frame = jpeg.read_frame(data) if kind == "JPEG" else None
+    if frame and frame.bits != 8:  # Pillow would refuse the header
+        image = read_header(data[: frame.offset] + b"\x08" + data[frame.offset + 1 :], kind)
+    else:
+        image = read_header(data, kind)
     check_decodable(image.height, image.width)
     if getattr(image, "n_frames", 1) > 1:
         raise ColorsegError("animations are not supported; save the frames as a TIFF stack")
-    pixels_begin = file.tell()
-    exif = Image.Image.getexif(image)  # the PNG plugin's own method would decode the image
-    camera = _EXPOSURE in exif.get_ifd(_EXIF_DIRECTORY)
+    if kind == "BMP" and image.tile[0].codec_name == "raw":
+        row_bytes = image.tile[0].args[1]
+        rows = image.tile[0].offset, row_bytes * image.height, row_bytes
+        check_not_zero_filled(file.fileno(), [rows])
+    exif = PIL.Image.Image.getexif(image)  # the PNG plugin's own method would decode the image
     x_dpi, y_dpi = image.info.get("dpi", (0, 0))
     header: dict[str, Any] = {
-        "orientation": exif.get(_ORIENTATION, 1),
-        "pixel_size": pixel_size.from_resolution(float(x_dpi), float(y_dpi), "inch", camera),
-        "lossy": kind == "JPEG",
+        "orientation": exif.get(_ORIENTATION_TAG, 1),
+        "pixel_size": pixel_size.from_resolution_tag(float(x_dpi), float(y_dpi), "inch"),
+        "lossy": kind in ("JPEG", "AVIF") or (kind == "WEBP" and b"VP8L" not in data),
         "icc_profile": image.info.get("icc_profile") or None,
     }
     if image.mode == "P":
@@ -73,16 +93,25 @@ def read_whole(file: io.BufferedReader, kind: str) -> ArrayRaster:
         palette = np.array(image.getpalette("RGBA"), np.uint8).reshape(-1, 4)
         palette = palette[:, :3] if palette[:, 3].all() else palette
         return ArrayRaster(indices, "palette", False, palette=palette, **header)
-    if kind == "BMP" or image.mode == "CMYK":
+    if frame:
+        samples = jpeg.decode(data, frame, scan_offset=image.fp.tell())
+        header["full_scale"] = full_scale_of(frame.bits, samples.dtype)
+        if image.mode == "CMYK":  # Pillow knows which programs store the inks inverted
+            return ArrayRaster(np.asarray(image), "CMYK", False, **header)
+    elif kind == "BMP":
         samples = np.asarray(image)
     else:
-        file.seek(0)
-        data = file.read()
-        if kind == "JPEG" and data.find(b"\xff\xd9", pixels_begin) < 0:
-            raise ColorsegError("the file is cut short: the JPEG data has no end")
-        samples = imagecodecs.png_decode(data) if kind == "PNG" else imagecodecs.jpeg8_decode(data)
+        import imagecodecs
+
+        samples = getattr(imagecodecs, f"{kind.lower()}_decode")(data)
+        if kind == "AVIF" and samples.dtype == np.uint16:
+            header["full_scale"] = full_scale_of(_avif_bits(data), samples.dtype)
     samples = np.atleast_3d(samples)
-    if image.mode == "CMYK":
-        return ArrayRaster(samples, "CMYK", False, **header)
     count = samples.shape[2]
     return ArrayRaster(samples, "RGB" if count > 2 else "channels", count in (2, 4), **header)
+
+
+def _avif_bits(data: bytes) -> int:
+    """10 or 12, which neither library tells: the `twelve_bit` flag of the AV1 configuration."""
+    flags = re.findall(rb"av1C\x81.(.)", data, re.DOTALL)
+    return 12 if any(flag[0] & 0x20 for flag in flags) else 10

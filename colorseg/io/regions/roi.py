@@ -15,7 +15,7 @@ import numpy as np
 from colorseg.core import polygons
 from colorseg.core.arrays import Array, Mask
 from colorseg.errors import FileError, blame
-from colorseg.io.formats import image
+from colorseg.io.formats import identify
 from colorseg.io.formats.image import Image, MaskImage, open_mask
 from colorseg.io.regions import shapes
 from colorseg.tiles import Grain, Window
@@ -134,7 +134,9 @@ class Roi:
                 names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
             for name in names:
                 stem, suffix = os.path.splitext(name)
-                if suffix.lower() in image.SUFFIXES | shapes.SUFFIXES and not name.startswith("."):
+                if suffix.lower() in identify.SUFFIXES | shapes.SUFFIXES and not name.startswith(
+                    "."
+                ):
                     for key in {stem, stem.removesuffix("_mask")}:
                         by_stem[key].append(os.path.join(folder, name))
             self._listings[subfolder] = by_stem

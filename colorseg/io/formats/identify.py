@@ -1,0 +1,100 @@
+"""Which files are images, and which reader opens each."""
+
+import os
+import re
+import stat
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from colorseg.errors import ColorsegError
+from colorseg.io.formats.raster import Raster
+
+_READ = """.tif .tiff .btf .tf2 .tf8 .svs .ndpi .qptiff .lsm .stk .png .jpg .jpeg .jpe .jfif .bmp
+    .webp .avif .heic .heif .hif .czi .nd2 .lif .mrxs .scn .bif .dcm"""
+_REFUSED = {
+    ".vsi": "Olympus VSI is not supported; export it as OME-TIFF from cellSens or QuPath",
+    """.dng .cr2 .cr3 .crw .nef .nrw .arw .sr2 .srf .raf .orf .rw2 .rwl .pef .srw .x3f .3fr .iiq
+    .erf .mrw .kdc .dcr .mos .raw""": "camera RAW is not supported; export it as TIFF from a RAW "
+    "developer such as darktable, with the same settings for every picture",
+    ".zarr": "OME-Zarr is not supported; export it as OME-TIFF, for instance with raw2ometiff",
+    ".oir .oib .oif .ims .zvi .lof .xlef .isyntax .vms .vmu .svslide .kfb .sdpc .ndpis .dv": (
+        "this vendor's format is not supported; export it as OME-TIFF"
+    ),
+    ".gif .jp2 .j2k .jpx .jxl .jxr .psd .ppm .pnm .pgm .tga .exr": (
+        "this format is not supported; save it as TIFF or PNG"
+    ),
+}
+_REFUSALS = {suffix: why for suffixes, why in _REFUSED.items() for suffix in suffixes.split()}
+SUFFIXES = {*_READ.split(), *_REFUSALS}  # a folder's files with these are measured, or fail by name
+
+# The first that matches the file's start. A DICOM file may begin with a TIFF header too.
+_SIGNATURES = {
+    "slide": rb".{128}DICM",
+    "TIFF": rb"II|MM",
+    "PNG": rb"\x89PNG",
+    "JPEG": rb"\xff\xd8\xff",
+    "BMP": rb"BM",
+    "WEBP": rb"RIFF....WEBP",
+    "AVIF": rb"....ftyp(?:....){0,8}?avi[fs]",
+    "heic": rb"....ftyp(?:he[iv].|mif1|msf1)",
+    "czi": rb"ZISRAWFILE",
+    "nd2": rb"\xda\xce\xbe\x0a",
+    "lif": rb"\x70\0\0\0....\x2a",
+}
+_FORMAT = re.compile(
+    b"|".join(b"(?P<%b>%b)" % (name.encode(), start) for name, start in _SIGNATURES.items()),
+    re.DOTALL,
+)
+
+
+def suffix_of(path: str) -> str:
+    return os.path.splitext(path.rstrip(os.sep))[1].lower()
+
+
+def refusal(path: str) -> str | None:
+    """Why this kind of file or folder is not read, and what to export instead; else None."""
+    if os.path.isdir(path):
+        marks = (os.path.join(path, name) for name in (".zgroup", ".zarray", "zarr.json"))
+        is_zarr = suffix_of(path) == ".zarr" or any(map(os.path.exists, marks))
+        return _REFUSALS[".zarr"] if is_zarr else None
+    return _REFUSALS.get(suffix_of(path))
+
+
+def open_scenes(path: str, stack: ExitStack, picking_channels: bool) -> Sequence[Raster]:
+    """Open a file by its content. `stack` closes it.
+
+    Args:
+        picking_channels: The user chooses channels, so an unnamed axis of grey pages holds them.
+    """
+    is_file = stat.S_ISREG(os.stat(path).st_mode)
+    if why := refusal(path):
+        raise ColorsegError(why)
+    if not is_file:
+        raise ColorsegError("not a file")
+    file = stack.enter_context(open(path, "rb"))  # noqa: SIM115
+    start = file.peek(132)
+    match = _FORMAT.match(start)
+    # An MRXS file is itself only a JPEG thumbnail of the slide in the folder beside it.
+    kind = "slide" if suffix_of(path) == ".mrxs" else match and match.lastgroup
+    if not kind:
+        raise ColorsegError(
+            "not a TIFF, PNG, JPEG or other image that colorseg reads"
+            if start
+            else "the file is empty"
+        )
+    if kind in ("PNG", "JPEG", "BMP", "WEBP", "AVIF"):
+        from colorseg.io.formats.whole import read_whole
+
+        return [read_whole(file, kind)]
+    if kind == "TIFF":
+        from colorseg.io.formats import tiff
+
+        parsed = tiff.parse(file)
+        if parsed.is_dng:
+            raise ColorsegError(_REFUSALS[".dng"])
+        if not tiff.needs_openslide(parsed):
+            return tiff.open_scenes(parsed, picking_channels)
+        kind = "slide"
+    from colorseg.io.formats.isolation import open_isolated
+
+    return stack.enter_context(open_isolated(kind, path))

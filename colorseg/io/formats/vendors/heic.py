@@ -1,0 +1,30 @@
+"""HEIC and HEIF, through pillow-heif."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import pillow_heif
+
+from colorseg.io.formats.raster import Raster, check_decodable, full_scale_of
+from colorseg.io.formats.whole import ArrayRaster
+
+
+def open_scenes(path: str, stack: ExitStack) -> list[Raster]:
+    """A scene for each picture. libheif has already turned it, whatever its EXIF still says."""
+    pictures: Any = pillow_heif.open_heif(path, convert_hdr_to_8bit=False, hdr_to_16bit=False)
+    check_decodable(sum(p.size[1] for p in pictures), max(p.size[0] for p in pictures))
+    scenes: list[Raster] = []
+    for picture in pictures:
+        samples = np.atleast_3d(np.asarray(picture))
+        scene = ArrayRaster(
+            samples,
+            "RGB" if samples.shape[2] > 2 else "channels",
+            picture.has_alpha,
+            premultiplied=picture.premultiplied_alpha,
+            full_scale=full_scale_of(picture.info["bit_depth"], samples.dtype),
+            lossy=True,
+            icc_profile=picture.info.get("icc_profile") or None,
+        )
+        scenes.append(scene)
+    return scenes
