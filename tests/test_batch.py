@@ -190,7 +190,7 @@ def test_odd_names_survive_and_stay_text():
         "detect -m model.json -0 - -o out --table t.csv --objects o.csv", stdin=stdin, code=3
     )
     assert result.stderr.splitlines() == [
-        r"colorseg: failed: bad\n\x1b.tif: not a TIFF, PNG, JPEG or BMP image"
+        r"colorseg: failed: bad\n\x1b.tif: not a TIFF, PNG, JPEG or other image that colorseg reads"
     ]
     for row in read_table("t.csv") + read_table("o.csv"):
         assert Path(row["path"]).exists() and row["path"][0] not in "=+-@"
