@@ -8,7 +8,7 @@ from colorseg.classifiers import FusionModel, Model
 from colorseg.core.markowitz import scanline
 from colorseg.errors import ColorsegError, blame
 from colorseg.io.formats.image import ImageLike, Reading, name_of, open_image
-from colorseg.io.regions.roi import Roi, RoiLike
+from colorseg.io.regions import Rois, Within
 from colorseg.io.text import Row
 from colorseg.tiles import Window
 
@@ -20,7 +20,8 @@ def locate_edge(
     model: Model | None = None,
     *,
     row: int | None = None,
-    within: RoiLike | None = None,
+    within: Rois = None,
+    outside: Rois = None,
     bit_depth: int | None = None,
     channels: Sequence[int] | None = None,
 ) -> list[Row]:
@@ -32,8 +33,9 @@ def locate_edge(
     results = []
     with open_image(image, Reading(bit_depth, channels)) as source, blame(name_of(image)):
         height, width = source.frame.shape
-        roi = Roi.parse((0, 0, width, height) if within is None else within)
-        with roi.limit_for(source.name).over(source) as region:
+        limits = Within.parse(within, outside) or Within.parse((0, 0, width, height))
+        with limits.for_image(source.name).over(source) as region:
+            assert region is not None
             y = (region.frame.top + region.frame.bottom) // 2 if row is None else row
             if not 0 <= y < height:
                 raise ColorsegError(f"it has no row {y}, only 0 to {height - 1}")

@@ -4,9 +4,10 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from colorseg.errors import blame
-from colorseg.io.formats.image import ImageLike, open_mask
-from colorseg.io.regions.roi import Roi, RoiLike
+from colorseg.errors import FileError, blame
+from colorseg.io.formats.image import ImageLike, name_of, open_mask
+from colorseg.io.formats.search import Found
+from colorseg.io.regions import Matcher, Roi, RoiLike, Rois, Within
 from colorseg.io.text import Row
 from colorseg.tiles import chunks
 
@@ -14,16 +15,22 @@ COUNTS = ("true_positive", "false_positive", "false_negative")
 SCORES = ("dice", "iou", "precision", "recall")
 
 
-def evaluate(mask: ImageLike, truth: RoiLike | Roi, within: RoiLike | Roi | None = None) -> Row:
+def evaluate(mask: ImageLike, truth: RoiLike, within: Rois = None, outside: Rois = None) -> Row:
     """Dice, IoU, precision and recall of one mask, and the pixel counts. Undefined is None."""
-    rois = [r if isinstance(r, Roi) else Roi.parse(r) for r in (truth, within) if r is not None]
+    item = Found(name_of(mask))
+    truths = Matcher(Roi.parse(truth), [item], masks=True)
+    if (own := truths.roi_for(item)) is None:
+        raise FileError(item.path, f"--truth has nothing for it: {truths.why_not}")
+    limits = Within.parse(within, outside).for_image(item.path, masks=True)
     both = found = true = 0
     with open_mask(mask) as image, blame(image.name), ExitStack() as stack:
-        region, *limits = (stack.enter_context(roi.over(image)) for roi in rois)
+        region = stack.enter_context(own.over(image))
+        limit = stack.enter_context(limits.over(image))
         for plane in range(image.planes):
             for window in chunks(image.frame, image.grain):
                 a, b = image.read(plane, window), region.read(plane, window)
-                for counted in (limit.read(plane, window) for limit in limits):
+                if limit is not None:
+                    counted = limit.read(plane, window)
                     a, b = a & counted, b & counted
                 both += int(np.count_nonzero(a & b))
                 found += int(np.count_nonzero(a))

@@ -17,7 +17,7 @@ import colorseg
 from colorseg.core import polygons
 from colorseg.io.formats.image import Reading, open_image
 from colorseg.io.formats.tiff_page import PageReader
-from colorseg.io.regions.roi import Roi
+from colorseg.io.regions import Roi
 from tests.conftest import run
 
 Y, X = np.indices((60, 80)) + 0.5
@@ -49,9 +49,7 @@ def feature(name, *rings, kind="Polygon"):
 def test_polygons_match_scikit_image(seed):
     ring = np.random.default_rng(seed).uniform(-20, 100, (7, 2))
     expected = points_in_poly(np.column_stack([X.ravel(), Y.ravel()]), ring).reshape(X.shape)
-    np.testing.assert_array_equal(
-        polygons.fill(polygons.sides([ring]), 7, 9, 40, 50), expected[7:47, 9:59]
-    )
+    np.testing.assert_array_equal(polygons.Polygon([ring]).fill(7, 9, 40, 50), expected[7:47, 9:59])
 
 
 def test_rectangles_and_mask_images():
@@ -146,8 +144,10 @@ def test_labelme():
         {"label": k, "shape_type": k, "points": points, "mask": png}
         for k, (points, _) in shapes.items()
     ]
-    Path("a.json").write_text(json.dumps({"shapes": drawn, "imageHeight": 60, "imageWidth": 80}))
-    for kind, (_, expected) in shapes.items():
+    for shape, (kind, (_, expected)) in zip(drawn, shapes.items(), strict=True):
+        Path("a.json").write_text(
+            json.dumps({"shapes": [shape], "imageHeight": 60, "imageWidth": 80})
+        )
         np.testing.assert_array_equal(mask_of(f"a.json:{kind}"), expected, kind)
 
 

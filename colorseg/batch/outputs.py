@@ -37,7 +37,7 @@ def write_outputs(
     """
     with ExitStack() as stack:
         image = stack.enter_context(open_image(task.source, job.settings.reading))
-        region = stack.enter_context(task.within.over(image)) if task.within else None
+        region = stack.enter_context(task.within.over(image))
         if image.pixels > _LARGE and workers.pool:
             stack.enter_context(_one_large_image)
         else:

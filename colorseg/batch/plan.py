@@ -16,7 +16,7 @@ from colorseg.io.formats.companions import companions
 from colorseg.io.formats.identify import refusal
 from colorseg.io.formats.search import Found
 from colorseg.io.outputs import record
-from colorseg.io.regions.roi import Roi
+from colorseg.io.regions import Within
 from colorseg.io.text import Row
 from colorseg.pipeline.settings import Settings
 
@@ -71,7 +71,7 @@ class Task(NamedTuple):
     source: str  # absolute
     link: str  # relative to the outputs' folder: stays true when both are moved or mounted anew
     stem: str  # the outputs' absolute path, up to their endings
-    within: Roi | None = None
+    within: Within = Within()
     fault: str | None = None  # why it cannot be done
 
 
@@ -82,7 +82,7 @@ class State(NamedTuple):
 
 
 def make_tasks(
-    job: Job, found: Sequence[Found], within: Roi | None, shard: tuple[int, int] | None
+    job: Job, found: Sequence[Found], within: Within, shard: tuple[int, int] | None
 ) -> list[Task]:
     @lru_cache(None)
     def locate(folder: str, subfolder: str) -> tuple[str, str]:
@@ -97,25 +97,25 @@ def make_tasks(
         os.path.join(locate(os.path.dirname(i.path), i.subfolder)[0], os.path.basename(i.path))
         for i in found
     }
-    tasks = []
+    tasks, within_for = [], within.matcher(found)
     for item in found:
         output = _output_name(item)
         if shard and _shard_of(output, shard[1]) != shard[0] % shard[1]:
             continue
         folder, name = os.path.split(item.path)
         source, link = locate(folder, item.subfolder)
-        stem, roi, fault = os.path.join(job.folder, output), None, None
+        stem, roi, fault = os.path.join(job.folder, output), Within(), None
         if why := refusal(item.path):
             fault = why
         elif len(sharing[output]) > 1:
             fault = f"{' and '.join(sharing[output][:5])} would share one output name; rename one"
         elif any(stem + ending in sources for ending in job.outputs):
             fault = "one of its outputs would replace another input; choose another output folder"
-        elif within is not None:
+        elif within:
             try:
-                roi = within.limit_for(item.path, item.subfolder)
+                roi = within_for(item)
             except FileError as error:
-                fault = error.cause
+                fault = error.cause if error.path == item.path else str(error)
         tasks.append(
             Task(item.path, os.path.join(source, name), os.path.join(link, name), stem, roi, fault)
         )
@@ -147,7 +147,7 @@ def inspect(job: Job, task: Task) -> State:
 
 def take_stamp(task: Task) -> list[int]:
     """Size and both times: a copy can keep the time of modification, but not that of change."""
-    paths = [task.source, *([task.within.name] if task.within and task.within.is_file else [])]
+    paths = [task.source, *task.within.files]
     paths += companions(task.source)
     return [n for s in map(os.stat, paths) for n in (s.st_size, s.st_mtime_ns, s.st_ctime_ns)]
 

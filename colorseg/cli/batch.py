@@ -18,7 +18,7 @@ from colorseg.errors import blame
 
 if TYPE_CHECKING:
     from colorseg.batch.plan import Job, Task
-    from colorseg.io.regions.roi import Roi
+    from colorseg.io.regions import Within
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -78,11 +78,11 @@ def run_command(command: str, given: dict[str, Any]) -> None:
     click.get_current_context().exit(SOME_FAILED if counts["failed"] else 0)
 
 
-def _job(command: str, given: dict[str, Any]) -> tuple[Job, Roi | None]:
+def _job(command: str, given: dict[str, Any]) -> tuple[Job, Within]:
     from colorseg.batch.plan import Job
     from colorseg.io.formats.image import Reading
     from colorseg.io.model_file import load_model, model_hash
-    from colorseg.io.regions.roi import Roi
+    from colorseg.io.regions import Within
     from colorseg.pipeline.settings import Settings, check_outputs, tuned
 
     model, folder = load_model(given["model"]), os.path.realpath(given["output"])
@@ -95,7 +95,7 @@ def _job(command: str, given: dict[str, Any]) -> tuple[Job, Roi | None]:
         given.get("min_area") or 0,
         given.get("fill_holes", False),
     )
-    within = None if given["within"] is None else Roi.parse(given["within"]).resolved()
+    within = Within.parse(given["within"], given["outside"]).resolved()
     job = Job(
         command,
         tuned(model, given.get("sigma"), given.get("window")),
@@ -103,7 +103,7 @@ def _job(command: str, given: dict[str, Any]) -> tuple[Job, Roi | None]:
         folder,
         tuple(dict.fromkeys(given["floats"])),
         settings,
-        within.seen_from(folder) if within else None,
+        within.seen_from(folder),
         preview=given["preview"] or bool(given.get("report")),
         objects=bool(given.get("objects")),
         overwrite=given["overwrite"],

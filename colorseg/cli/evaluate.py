@@ -1,6 +1,3 @@
-import os
-from pathlib import Path
-
 import click
 
 from colorseg.cli import options
@@ -11,9 +8,15 @@ from colorseg.errors import FileError
 @click.command("evaluate", epilog=options.ROI_HELP)
 @click.argument("masks", nargs=-1, required=True, type=options.EITHER)
 @options.roi("--truth", "The true masks, matched by stem.", required=True)
-@options.roi("--within", "Use only these pixels.")
+@options.limits
 @click.option("--recursive", is_flag=True, help="Look in sub-folders too.")
-def command(masks: tuple[str, ...], truth: str, within: str | None, recursive: bool) -> None:
+def command(
+    masks: tuple[str, ...],
+    truth: str,
+    within: tuple[str, ...],
+    outside: tuple[str, ...],
+    recursive: bool,
+) -> None:
     """Score masks against true masks.
 
     Prints Dice, IoU, precision and recall as CSV: a row for each mask, then one for all their
@@ -24,24 +27,23 @@ def command(masks: tuple[str, ...], truth: str, within: str | None, recursive: b
       colorseg evaluate masks/ --truth labels/
     """
     from colorseg.io.formats.search import Search
-    from colorseg.io.regions.roi import Roi
+    from colorseg.io.regions import Matcher, Roi, Within
     from colorseg.scoring import COUNTS, SCORES, evaluate, scores
 
-    def matching(roi: Roi, path: str, subfolder: str) -> Roi:
-        image = os.fspath(Path(path).with_stem(Path(path).stem.removesuffix("_mask")))
-        if not (match := roi.match(path, subfolder) or roi.match(image, subfolder)):
-            raise FileError(path, f"{roi.name} has no file of that stem")
-        return match
-
-    rois = [Roi.parse(given) for given in (truth, within) if given is not None]
     found = Search(recursive, masks=True).find(masks)
     if not found:
         raise FileError(masks[0], "no masks were found")
+    truths = Matcher(Roi.parse(truth), found, masks=True)
+    limit_for = Within.parse(within, outside).matcher(found, masks=True)
     print_row = start_table(("path", *SCORES, *COUNTS))
     pooled, failed = [0, 0, 0], False
-    for path, subfolder in found:
+    for item in found:
+        path = item.path
         try:
-            row = evaluate(path, *(matching(roi, path, subfolder) for roi in rois))
+            if (own := truths.roi_for(item)) is None:
+                raise FileError(path, f"--truth has nothing for it: {truths.why_not}")
+            limit = limit_for(item)
+            row = evaluate(path, own, limit.inside, limit.outside)
             pooled = [total + row[name] for total, name in zip(pooled, COUNTS, strict=True)]
         except FileError as error:
             say(f"colorseg: failed: {error}")

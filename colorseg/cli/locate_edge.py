@@ -25,6 +25,7 @@ def command(model: str | None, **given: Any) -> None:
     """
     from colorseg.core.markowitz.scanline import DETECTORS
     from colorseg.io.model_file import load_model
+    from colorseg.io.regions import Within
     from colorseg.locating import check_model, locate_edge
 
     fusion = load_model(model) if model else None
@@ -32,9 +33,12 @@ def command(model: str | None, **given: Any) -> None:
         check_model(fusion)
     print_row = start_table(("path", "plane", "row", *DETECTORS, *(["fused"] if model else [])))
     failed = False
-    for found in options.find_images(given):
+    images = options.find_images(given)
+    limit_for = Within.parse(given.pop("within"), given.pop("outside")).matcher(images)
+    for found in images:
         try:
-            rows = locate_edge(found.path, fusion, **given)
+            own = limit_for(found)
+            rows = locate_edge(found.path, fusion, within=own.inside, outside=own.outside, **given)
         except FileError as error:
             say(f"colorseg: failed: {error}")
             failed, rows = True, [{}]

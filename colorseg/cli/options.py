@@ -10,9 +10,10 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 ROI_HELP = """\b
-An ROI is X,Y,WIDTH,HEIGHT; a mask image; an ImageJ .roi or RoiSet.zip; GeoJSON;
-labelme JSON; or a folder of such files, matched to the images by stem.
-FILE:NAME picks one class from a file that has several."""
+An ROI is X,Y,WIDTH,HEIGHT, with @IMAGE for one input alone; a mask or label
+image; an ImageJ .roi or RoiSet.zip; GeoJSON; labelme JSON; or a folder of such
+files, named after their images. FILE:NAME or FOLDER:NAME picks a class or a
+named shape; :2, :#ff0000 or :nonzero picks pixels of a label image."""
 
 FILE, EITHER = click.Path(dir_okay=False), click.Path(readable=False)
 
@@ -43,6 +44,10 @@ def roi(name: str, help: str, *dest: str, **more: Any) -> Callable[[F], F]:
     return click.option(name, *dest, type=EITHER, metavar="ROI", help=help, **more)
 
 
+limits = together(
+    roi("--within", "Use only these pixels. Repeat it to add more.", multiple=True),
+    roi("--outside", "Leave these pixels out. Repeatable.", multiple=True),
+)
 images = together(
     click.argument("inputs", nargs=-1, required=True, type=EITHER, metavar="INPUT..."),
     click.option("-0", "--null", is_flag=True, help="Paths on standard input (-) end in NUL."),
@@ -61,7 +66,7 @@ images = together(
         metavar="A,B,C",
         help="The channels to use as red, green and blue, counted from 1.",
     ),
-    roi("--within", "Use only these pixels."),
+    limits,
 )
 jobs = click.option(
     "--jobs", type=click.IntRange(1), metavar="N", help="Threads. Default: the usable cores."

@@ -1,39 +1,106 @@
-"""Outlines to masks. Pixel (x, y) is the square from (x, y) to (x + 1, y + 1)."""
+"""Figures to masks. Pixel (x, y) is the square from (x, y) to (x + 1, y + 1).
+
+A pixel is inside if its centre is. A centre on the outline counts on the top and the right side,
+so figures that share a side share no pixel.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from colorseg.core.arrays import Floats, Mask
+from colorseg.errors import ColorsegError
+
+_CROSSINGS_AT_ONCE = 1 << 18  # of sides with rows of pixels; bounds the memory
+_FARTHEST = 1e12  # pixels
 
 
-def sides(rings: Sequence[Floats]) -> Floats:
-    """The sides (n, 4) of closed rings of (x, y) points: x0, y0, x1, y1."""
-    return np.vstack([np.hstack([ring, np.roll(ring, -1, axis=0)]) for ring in rings])
+class Polygon:
+    """Closed rings of (x, y) points, filled by the even-odd rule, which leaves holes."""
+
+    __slots__ = ("_sides", "bounds", "has_area")
+
+    def __init__(self, rings: Sequence[Floats]) -> None:
+        sides = [np.hstack([ring, np.roll(ring, -1, axis=0)]) for ring in rings if len(ring)]
+        self._set_sides(np.vstack([np.empty((0, 4)), *sides]))
+
+    @classmethod
+    def of_mask(cls, inside: Mask, left: float, top: float) -> "Polygon":
+        """The outline of a mask whose first pixel is at (left, top)."""
+        y, x = np.nonzero(np.diff(inside, prepend=False, append=False))
+        polygon = cls([])
+        polygon._set_sides(np.stack([x + left, y + top, x + left, y + top + 1], axis=1))
+        return polygon
+
+    def _set_sides(self, sides: Floats) -> None:
+        points = sides.reshape(-1, 2) if len(sides) else np.zeros((1, 2))
+        _check_coordinates(points)
+        (left, top), (right, bottom) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
+        self.bounds: tuple[float, float, float, float] = left, top, right, bottom
+        self.has_area = bool(np.linalg.matrix_rank(points - points[0]) == 2)
+        self._sides = np.ascontiguousarray((sides - 0.5).T)  # x0, y0, x1, y1, from pixel centres
+
+    def fill(self, top: int, left: int, height: int, width: int) -> Mask:
+        """The pixels of a window that are inside."""
+        above = self._sides[1::2] <= top - 1
+        below = self._sides[1::2] > top + height - 1
+        sides = self._sides[:, ~(above.all(axis=0) | below.all(axis=0))]
+        first, end = np.clip(np.ceil(np.sort(sides[1::2], axis=0)) - top, 0, height).astype(int)
+        flips = np.zeros((height, width + 1), np.uint8)
+        total = np.cumsum(end - first)
+        cuts = np.searchsorted(total, range(0, total[-1] if len(total) else 0, _CROSSINGS_AT_ONCE))
+        for start, stop in pairwise([*cuts.tolist(), len(total)]):
+            counts = (end - first)[start:stop]
+            x0, y0, x1, y1 = np.repeat(sides[:, start:stop], counts, axis=1)
+            row = np.arange(len(x0)) - np.repeat(np.cumsum(counts) - end[start:stop], counts)
+            x = x0 + (row + top - y0) * (x1 - x0) / (y1 - y0)
+            column = np.clip(np.floor(x) + 1 - left, 0, width).astype(int)
+            np.add.at(flips.reshape(-1), row * (width + 1) + column, np.uint8(1))
+        return np.logical_xor.accumulate((flips[:, :-1] & 1).view(bool), axis=1)
 
 
-def fill(outline: Floats, top: int, left: int, height: int, width: int) -> Mask:
-    """The pixels of a window whose centres lie inside, by the even-odd rule, which leaves holes."""
-    x0, y0, x1, y1 = (outline - 0.5).T
-    first, last = (np.clip(np.ceil(y) - top, 0, height).astype(int) for y in np.sort([y0, y1], 0))
-    side = np.repeat(np.arange(len(outline)), last - first)
-    row = np.arange(len(side)) - np.repeat(np.cumsum(last - first) - last, last - first)
-    x = x0[side] + (row + top - y0[side]) * (x1 - x0)[side] / (y1 - y0)[side]
-    crossings = np.zeros((height, width + 1), bool)
-    column = np.clip(np.floor(x) + 1 - left, 0, width).astype(int)
-    np.logical_xor.at(crossings, (row, column), True)
-    return np.logical_xor.accumulate(crossings[:, :-1], axis=1)
+@dataclass(frozen=True, slots=True)
+class RoundedBox:
+    """A rectangle whose corners are arcs of the diameter `corner`. Infinity makes it an oval."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+    corner: float = 0
+
+    def __post_init__(self) -> None:
+        _check_coordinates(np.array(self.bounds, float))
+
+    @property
+    def bounds(self) -> tuple[float, float, float, float]:
+        return self.left, self.top, self.right, self.bottom
+
+    @property
+    def has_area(self) -> bool:
+        return self.left < self.right and self.top < self.bottom
+
+    def fill(self, top: int, left: int, height: int, width: int) -> Mask:
+        """The pixels of a window that are inside."""
+        x = np.arange(left + 0.5, left + width, dtype=np.float64)
+        y = np.arange(top + 0.5, top + height, dtype=np.float64)[:, None]
+        if self.corner <= 0:
+            return (self.top <= y) & (y < self.bottom) & ((self.left < x) & (x <= self.right))
+        across = self._depth_in_corner(x, self.left, self.right)
+        down = self._depth_in_corner(y, self.top, self.bottom)
+        return across**2 < 1 - down**2
+
+    def _depth_in_corner(self, at: Floats, low: float, high: float) -> Floats:
+        """How far past the straight part each coordinate lies, in radii of the corner."""
+        radius = min(high - low, self.corner) / 2
+        return np.maximum(np.maximum(low + radius - at, at - (high - radius)), 0) / radius
 
 
-def rectangle(left: float, top: float, right: float, bottom: float) -> Floats:
-    return np.array([[left, top], [right, top], [right, bottom], [left, bottom]], float)
+Figure = Polygon | RoundedBox
 
 
-def rounded(left: float, top: float, right: float, bottom: float, corner: float = np.inf) -> Floats:
-    """A rectangle whose corners are arcs of this diameter: without one, an oval."""
-    half = np.array([right - left, bottom - top]) / 2
-    radii = np.minimum(half, corner / 2)
-    angles = (np.arange(2048) + 0.5) * np.pi / 1024
-    unit = np.stack([np.cos(angles), np.sin(angles)], axis=1)
-    ring: Floats = [left, top] + half + np.sign(unit) * (half - radii) + unit * radii
-    return ring
+def _check_coordinates(values: Floats) -> None:
+    if not (np.abs(values) < _FARTHEST).all():
+        raise ColorsegError("a coordinate is not a number, or is far off any image")

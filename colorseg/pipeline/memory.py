@@ -11,7 +11,7 @@ from colorseg.classifiers import Model
 from colorseg.core.arrays import Array, FloatImage, Mask
 from colorseg.errors import blame
 from colorseg.io.formats.image import Image, ImageLike, Reading, name_of, open_image
-from colorseg.io.regions.roi import Roi, RoiLike
+from colorseg.io.regions import Rois, Within
 from colorseg.io.text import Row
 from colorseg.pipeline.detection import PACKED_COLUMNS, Detection, object_columns
 from colorseg.pipeline.settings import Settings, check_outputs, tuned
@@ -34,14 +34,15 @@ def transform(
     image: ImageLike,
     metric: str = "dp",
     *,
-    within: RoiLike | None = None,
+    within: Rois = None,
+    outside: Rois = None,
     bit_depth: int | None = None,
     channels: Sequence[int] | None = None,
     jobs: int | None = None,
 ) -> FloatImage:
     """Each pixel's distance to the model's boundary: "dp", "da", "dl" or "da-scaled"."""
     check_outputs(model, "transform", [metric])
-    with _open(image, within, Reading(bit_depth, channels), jobs) as run:
+    with _open(image, Within.parse(within, outside), Reading(bit_depth, channels), jobs) as run:
         canvas = _Canvas(run.image, np.float32)
         run.sinks = {metric: [canvas]}
         transform_image(tuned(model), run)
@@ -59,7 +60,8 @@ def detect(
     fill_holes: bool = False,
     save: Sequence[str] = (),
     pixel_size: float | None = None,
-    within: RoiLike | None = None,
+    within: Rois = None,
+    outside: Rois = None,
     bit_depth: int | None = None,
     channels: Sequence[int] | None = None,
     jobs: int | None = None,
@@ -68,7 +70,7 @@ def detect(
     check_outputs(model, "detect", save)
     settings = Settings(Reading(bit_depth, channels), pixel_size, threshold, min_area, fill_holes)
     found = [np.empty((0, PACKED_COLUMNS), np.int64)]
-    with _open(image, within, settings.reading, jobs) as run:
+    with _open(image, Within.parse(within, outside), settings.reading, jobs) as run:
         mask = _Canvas(run.image, bool)
         saved = {name: _Canvas(run.image, np.float32) for name in save}
         run.sinks = {name: [canvas] for name, canvas in saved.items()}
@@ -90,12 +92,9 @@ class _Canvas:
 
 
 @contextmanager
-def _open(
-    source: ImageLike, within: RoiLike | None, reading: Reading, jobs: int | None
-) -> Iterator[Pass]:
+def _open(source: ImageLike, within: Within, reading: Reading, jobs: int | None) -> Iterator[Pass]:
     with ExitStack() as stack, blame(name_of(source)):
-        image, region = stack.enter_context(open_image(source, reading)), None
-        if within is not None:
-            region = stack.enter_context(Roi.parse(within).limit_for(image.name).over(image))
+        image = stack.enter_context(open_image(source, reading))
+        region = stack.enter_context(within.for_image(image.name).over(image))
         workers = stack.enter_context(threads(jobs))
         yield Pass(image, region, workers.sized_for(image.pixels))

@@ -12,7 +12,7 @@ from colorseg.classifiers import Classifier
 from colorseg.core.arrays import Array, FloatImage, Mask
 from colorseg.core.scene import Likeness, Scene
 from colorseg.io.formats.image import Image
-from colorseg.io.regions.roi import Region
+from colorseg.io.regions import Region
 from colorseg.io.text import Row
 from colorseg.pipeline.quality import Lattice, Probe, judged_rows
 from colorseg.tiles import BLOCK_PIXELS, Block, Cropped, Source, Window, Workers, blocks

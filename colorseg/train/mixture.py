@@ -19,9 +19,9 @@ from colorseg.core.scene import Scene
 from colorseg.core.splits import find_splits
 from colorseg.errors import ColorsegError, UsageError, blame
 from colorseg.io.formats.image import Reading
-from colorseg.io.regions.roi import RoiLike
+from colorseg.io.regions import RoiLike, Rois, Within
 from colorseg.train.sample import POINTS, check_method, draw, marked_colours
-from colorseg.train.sources import Images, Rois, describe
+from colorseg.train.sources import Images, describe
 
 _MANY_POINTS = 1 << 18  # for the published EM, and for labels
 
@@ -34,7 +34,8 @@ def fit(
     labels: RoiLike | None = None,
     object_color: Sequence[float] | None = None,
     method: str = "default",
-    within: RoiLike | None = None,
+    within: Rois = None,
+    outside: Rois = None,
     bit_depth: int | None = None,
     channels: Sequence[int] | None = None,
     jobs: int | None = None,
@@ -50,7 +51,9 @@ def fit(
         raise UsageError("give only one of --object/--background, --labels and --object-color")
     kinds = [object, background] if labels is None else [labels]
     reading = Reading(bit_depth, channels)
-    sample = draw(images, kinds, within, reading, jobs, labels=labels is not None)
+    sample = draw(
+        images, kinds, Within.parse(within, outside), reading, jobs, labels=labels is not None
+    )
     scene = sample.scene
     assert scene is not None
     x = scene.points(scene.usable, POINTS)[0]

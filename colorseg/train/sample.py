@@ -16,10 +16,10 @@ from colorseg.core.patches import Patches
 from colorseg.core.scene import brightness
 from colorseg.errors import FileError, UsageError, blame
 from colorseg.io.formats.image import Reading, name_of, open_image
-from colorseg.io.regions.roi import RoiLike, union
+from colorseg.io.regions import Rois, Within, parse_rois, union
 from colorseg.tiles import threads
 from colorseg.train import squares
-from colorseg.train.sources import Images, Rois, describe, find_sources, parse_rois
+from colorseg.train.sources import Images, describe, find_sources
 
 POINTS = 1 << 15  # colours of the scene, or of an ROI, that the default methods work on
 _SCENE_PATCHES = 1536  # also of labels
@@ -43,7 +43,7 @@ class Sample:
 def draw(
     images: Images,
     kinds: Sequence[Rois],
-    within: RoiLike | None,
+    within: Within,
     reading: Reading,
     jobs: int | None,
     *,
@@ -67,7 +67,7 @@ def draw(
         source = sources[i]
         with ExitStack() as stack, blame(names[i]):
             image = stack.enter_context(open_image(source.image, reading))
-            limit = stack.enter_context(source.within.over(image)) if source.within else None
+            limit = stack.enter_context(source.within.over(image))
             regions = [stack.enter_context(union(rois, image)) for rois in source.rois]
             if whole := slide_scenes or math.prod(image.frame.shape) <= _SLIDE:
                 squares.fill(scene_shares[i], image, limit, regions[0], limit, inner)

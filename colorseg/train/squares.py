@@ -8,7 +8,7 @@ import numpy as np
 from colorseg.core.arrays import FloatImage, Integers, Mask, Pixels, spread_out
 from colorseg.core.patches import MARGIN, SIDE, Patches
 from colorseg.io.formats.image import Image
-from colorseg.io.regions.roi import Region
+from colorseg.io.regions import Region
 from colorseg.tiles import Window, Workers, chunks
 
 Group = tuple[int, list[tuple[int, Window]]]  # a plane, and numbered squares that are read together

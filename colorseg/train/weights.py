@@ -18,9 +18,9 @@ from colorseg.core.patches import CORE, MARGIN, SIDE, Patches, smoothed
 from colorseg.core.scene import Scene, brightness
 from colorseg.errors import ColorsegError, UsageError, blame
 from colorseg.io.formats.image import Reading
-from colorseg.io.regions.roi import RoiLike
+from colorseg.io.regions import Rois, Within
 from colorseg.train.sample import POINTS, Sample, check_method, draw, marked_colours
-from colorseg.train.sources import Images, Rois, describe
+from colorseg.train.sources import Images, describe
 
 _FEWEST = len(planes.NAMES) + 1  # pixels from which a covariance of the planes can be estimated
 _SHRINKAGE = 0.03  # of each plane's variance, added as its own noise
@@ -33,7 +33,8 @@ def train_weights(
     *,
     feature: str = "color",
     method: str = "default",
-    within: RoiLike | None = None,
+    within: Rois = None,
+    outside: Rois = None,
     bit_depth: int | None = None,
     channels: Sequence[int] | None = None,
     jobs: int | None = None,
@@ -44,7 +45,9 @@ def train_weights(
         raise UsageError("an ROI is needed, and the feature is 'color' or 'edge'")
     against_scene = feature == "color" and method == "default"
     reading = Reading(bit_depth, channels)
-    sample = draw(images, [roi], within, reading, jobs, slide_scenes=against_scene)
+    sample = draw(
+        images, [roi], Within.parse(within, outside), reading, jobs, slide_scenes=against_scene
+    )
     with blame(describe(sample.names)):
         marks = marked_colours(sample.marked[0], roi, _FEWEST)
         model: WeightsModel | EdgeModel

@@ -246,8 +246,16 @@ class MaskImage(_View):
         if self._header.lossy:
             raise ColorsegError("JPEG blurs a mask into its surroundings; save it as PNG or TIFF")
 
+    def samples(self, plane: int, window: Window) -> tuple[Array, Mask | None]:
+        """The stored samples (h, w, n) without alpha, and where they are not transparent."""
+        return self._read(plane, window, [*range(self._header.channels)])
+
+    def palette(self) -> Array | None:
+        with blame(self.name, _DAMAGED):
+            return self._palette(0) if self._header.colours == "palette" else None
+
     def read(self, plane: int, window: Window) -> Mask:
-        samples, shown = self._read(plane, window, [*range(self._header.channels)])
+        samples, shown = self.samples(plane, window)
         if self._header.colours == "palette":
             # A full palette is a display table over the values. A short one was made to fit the
             # colours, in any order.

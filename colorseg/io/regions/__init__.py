@@ -1,1 +1,29 @@
-"""ROIs: how they are given, read, and matched to images."""
+"""Regions of interest (ROIs): one reader and one matcher for marks, labels, limits and truth.
+
+A `Roi` is what the user named. A `Matcher` gives each input its share of it, and `Roi.over` lays
+that over the open image as a `Region`:
+
+    roi = Roi.parse("annotations/:Tumor")
+    own = Matcher(roi, inputs).roi_for(inputs[0])
+    with own.over(image) as region:
+        inside = region.read(plane, window)
+"""
+
+from colorseg.io.regions.classes import class_names
+from colorseg.io.regions.matching import Matcher
+from colorseg.io.regions.region import Part, Region
+from colorseg.io.regions.roi import Roi, RoiLike, Rois, parse_rois, union
+from colorseg.io.regions.within import Within
+
+__all__ = [
+    "Matcher",
+    "Part",
+    "Region",
+    "Roi",
+    "RoiLike",
+    "Rois",
+    "Within",
+    "class_names",
+    "parse_rois",
+    "union",
+]

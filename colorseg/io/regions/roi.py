@@ -1,60 +1,60 @@
-"""Regions of interest, in every form that a user can give one."""
+"""An ROI in every form that a user can give one."""
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from pathlib import Path
-from typing import Protocol
+from functools import cached_property
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from colorseg.core import polygons
-from colorseg.core.arrays import Array, Mask
-from colorseg.errors import FileError, blame
-from colorseg.io.formats import identify
+from colorseg.core.arrays import Array
+from colorseg.core.polygons import RoundedBox
+from colorseg.errors import ColorsegError, FileError, UsageError, blame
 from colorseg.io.formats.image import Image, MaskImage, open_mask
-from colorseg.io.regions import shapes
-from colorseg.tiles import Grain, Window
+from colorseg.io.regions import drawn
+from colorseg.io.regions.labels import LabelImage, LabelRegion
+from colorseg.io.regions.region import Region, Union, size_text
+from colorseg.io.regions.shapes import Drawing, Shape
+from colorseg.tiles import Window
 
-RoiLike = str | os.PathLike[str] | tuple[int, int, int, int] | Array
-
-NO_LIMIT = "--within has no ROI for it"
-_RECTANGLE = re.compile(r"\s*,\s*".join([r"(-?\d+(?:\.\d*)?)"] * 4))
-
-
-class Region(Protocol):
-    """An ROI laid over one image. Nothing of it lies outside `frame`."""
-
-    @property
-    def frame(self) -> Window: ...
-    @property
-    def grain(self) -> Grain: ...
-    def read(self, plane: int, window: Window) -> Mask: ...
+_BOX = re.compile(r"\s*,\s*".join([r"(-?\d{1,12}(?:\.\d*)?)"] * 4) + r"(?:\s*@(.+))?", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False)
 class Roi:
-    """A rectangle, an array, a file, or a folder of files."""
+    """A box, an array, a file, or a folder of files."""
 
-    name: str
+    name: str  # the path, or words for messages
     value: Window | Array | None = None  # None: `name` is a path
-    chosen: str | None = None  # the class to take from a file that has several
+    selector: str | None = None  # a class, a shape's name or a label value
+    image: str | None = None  # the one input that a box is for
+    optional: bool = False  # the file may lack the selector, as one of a folder may
+    matched: bool = False  # a `Matcher` gave it to its image, and another leaves it as it is
 
     @classmethod
-    def parse(cls, given: RoiLike) -> "Roi":
-        if isinstance(given, np.ndarray):
+    def parse(cls, given: "RoiLike") -> "Roi":
+        """From `X,Y,W,H`, `X,Y,W,H@IMAGE`, `PATH`, `PATH:SELECTOR`, four numbers or an array."""
+        if isinstance(given, Roi):
+            return given
+        if _is_box(given):
+            text = ",".join(f"{float(number):f}" for number in np.asarray(given))
+        elif isinstance(given, np.ndarray):
             return cls("ROI array", given)
-        text = ",".join(map(str, given)) if isinstance(given, tuple) else os.fspath(given)
-        if match := _RECTANGLE.fullmatch(text.strip()):
-            x, y, width, height = (round(float(number)) for number in match.groups())
-            return cls(f"ROI {text}", Window(y, x, y + height, x + width))
+        elif isinstance(given, str | os.PathLike):
+            text = os.fspath(given)
+        else:
+            raise UsageError(f"an ROI is a path, an array or (x, y, width, height), not {given!r}")
+        if match := _BOX.fullmatch(text.strip()):
+            x, y, width, height = (round(float(number)) for number in match.groups()[:4])
+            name = f"ROI {x},{y},{width},{height}" + (f"@{match[5]}" if match[5] else "")
+            return cls(name, Window(y, x, y + height, x + width), image=match[5])
         for end in [len(text), *(m.start() for m in re.finditer(":", text))]:
             if os.path.exists(text[:end]):
-                return cls(text[:end], chosen=text[end + 1 :] if end < len(text) else None)
+                return cls(text[:end], selector=text[end + 1 :] if end < len(text) else None)
         raise FileError(text, "no such ROI file or folder, and not X,Y,WIDTH,HEIGHT")
 
     @cached_property
@@ -65,160 +65,93 @@ class Roi:
     def is_file(self) -> bool:
         return self.value is None and not self.is_folder
 
+    def select(self, selector: str) -> "Roi":
+        """One class of this file or folder, such as `class_names` lists."""
+        return replace(self, selector=selector)
+
     def resolved(self) -> "Roi":
         """With an absolute path, which another process can use."""
-        return self if self.value is not None else replace(self, name=os.path.realpath(self.name))
+        if self.value is not None:
+            return self
+        folder, name = (self.name, "") if self.is_folder else os.path.split(self.name)
+        return replace(self, name=os.path.normpath(os.path.join(os.path.realpath(folder), name)))
 
     def seen_from(self, folder: str) -> str:
         """A name that stays the same when the folder and the ROI are moved together."""
         if self.value is not None:
             return self.name
-        return ":".join(filter(None, [os.path.relpath(self.name, folder), self.chosen]))
-
-    def match(self, path: str, subfolder: str = "") -> "Roi | None":
-        """The ROI of one image: a folder gives its file of the same stem, if it has one."""
-        if not self.is_folder:
-            return self
-        stem = Path(path).stem
-        for folder in dict.fromkeys([subfolder, ""]):
-            found = [f for f in self._listing(folder).get(stem, []) if not _same_file(f, path)]
-            if len(found) > 1:
-                raise FileError(path, f"both {found[0]} and {found[1]} match it")
-            if found:
-                return Roi(found[0], chosen=self.chosen)
-        return None
-
-    def limit_for(self, path: str, subfolder: str = "") -> "Roi":
-        """Like `match`, for `--within`, which every image must have."""
-        if roi := self.match(path, subfolder):
-            return roi
-        raise FileError(path, NO_LIMIT)
+        path = os.path.relpath(os.path.realpath(self.name), folder)
+        return ":".join(filter(None, [path, self.selector]))
 
     @contextmanager
-    def over(self, target: Image | MaskImage) -> Iterator[Region]:
-        if isinstance(self.value, Window):
-            top, left, bottom, right = self.value
-            if self.value.is_empty:
-                raise FileError(self.name, "it is empty: its width and height must be positive")
-            outline = polygons.sides([polygons.rectangle(left, top, right, bottom)])
-            yield _Outlines(self.name, [shapes.Shape(outline)], target)
-        elif self.value is None and Path(self.name).suffix.lower() in shapes.SUFFIXES:
+    def over(self, image: Image | MaskImage, *, all_classes: bool = False) -> Iterator[Region]:
+        """Lay the ROI over an open image. A folder goes through a `Matcher` first.
+
+        Without a selector, a file of several classes or label values is refused, unless
+        `all_classes` asks for them all, to be told apart by `Region.parts`.
+        """
+        with ExitStack() as stack:
             with blame(self.name):
-                drawing = _read_drawing(self.name, self.chosen, os.stat(self.name).st_ctime_ns)
-            self._check_size(drawing.size or target.frame.shape, target)
-            yield _Outlines(self.name, drawing.shapes, target)
-        elif self.chosen is not None:
-            raise FileError(self.name, f"a mask has no classes to pick {self.chosen!r} from")
-        else:
-            with open_mask(self.name if self.value is None else self.value) as mask:
-                self._check_size(mask.frame.shape, target)
-                if mask.planes not in (1, target.planes):
-                    counts = f"{mask.planes} planes, but {target.name} has {target.planes}"
-                    raise FileError(self.name, f"it is of another size: {counts}")
-                yield _Painted(mask)
+                if isinstance(self.value, Window):
+                    region: Region = self._box(self.value, image)
+                elif self.value is None and drawn.is_drawing(self.name):
+                    region = self._drawing(image, all_classes)
+                else:
+                    source = self.name if self.value is None else self.value
+                    mask = stack.enter_context(open_mask(source))
+                    region = self._labels(mask, image, all_classes)
+            yield region
 
-    def _check_size(self, shape: tuple[int, int], target: Image | MaskImage) -> None:
-        if shape != target.frame.shape:
-            sizes = f"{_size(shape)}, but {target.name} is {_size(target.frame.shape)}"
-            raise FileError(self.name, f"it is of another size: {sizes}")
+    def _box(self, box: Window, image: Image | MaskImage) -> Region:
+        if box.is_empty:
+            raise ColorsegError("it is empty: its width and height must be positive")
+        shapes = [Shape([RoundedBox(box.left, box.top, box.right, box.bottom)], number=0)]
+        return drawn.DrawnRegion(self.name, Drawing(shapes), shapes, image)
 
-    @cached_property
-    def _listings(self) -> dict[str, dict[str, list[str]]]:
-        return {}
+    def _drawing(self, image: Image | MaskImage, all_classes: bool) -> Region:
+        drawing = drawn.read_drawing(self.name)
+        _check_size(drawing.size or image.frame.shape, image)
+        chosen = drawn.choose(drawing, self.selector, all_classes, self.optional)
+        return drawn.DrawnRegion(self.name, drawing, chosen, image)
 
-    def _listing(self, subfolder: str) -> dict[str, list[str]]:
-        if subfolder not in self._listings:
-            by_stem = defaultdict(list)
-            folder = os.path.join(self.name, subfolder)
-            with blame(folder):
-                names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
-            for name in names:
-                stem, suffix = os.path.splitext(name)
-                if suffix.lower() in identify.SUFFIXES | shapes.SUFFIXES and not name.startswith(
-                    "."
-                ):
-                    for key in {stem, stem.removesuffix("_mask")}:
-                        by_stem[key].append(os.path.join(folder, name))
-            self._listings[subfolder] = by_stem
-        return self._listings[subfolder]
+    def _labels(self, mask: MaskImage, image: Image | MaskImage, all_classes: bool) -> Region:
+        _check_size(mask.frame.shape, image)
+        if mask.planes not in (1, image.planes):
+            counts = f"{mask.planes} planes, but {image.name} has {image.planes}"
+            raise ColorsegError(f"it is of another size: {counts}")
+        labels = LabelImage(mask)
+        chosen = labels.choose(self.selector, all_classes, self.optional)
+        return LabelRegion(self.name, labels, chosen, image.planes)
+
+
+RoiLike = Roi | str | os.PathLike[str] | Sequence[float] | Array
+Rois = RoiLike | Sequence[RoiLike] | None
+
+
+def parse_rois(given: Any) -> list[Roi]:
+    """None, one ROI, or a list of them."""
+    if isinstance(given, list | tuple) and not _is_box(given):
+        return [Roi.parse(roi) for roi in given]
+    return [] if given is None else [Roi.parse(given)]
 
 
 @contextmanager
-def union(rois: Sequence[Roi], target: Image) -> Iterator[Region | None]:
+def union(rois: Sequence[Roi], image: Image | MaskImage) -> Iterator[Region | None]:
+    """Lay several ROIs over an image as one region. None if there are none."""
     with ExitStack() as stack:
-        regions = [stack.enter_context(roi.over(target)) for roi in rois]
-        yield _Union(regions) if regions else None
+        regions = [stack.enter_context(roi.over(image)) for roi in rois]
+        yield Union(regions) if len(regions) > 1 else next(iter(regions), None)
 
 
-@lru_cache(maxsize=4)
-def _read_drawing(path: str, chosen: str | None, changed: int) -> shapes.Drawing:
-    """One file may serve every image of a batch: read it, and remark on it, once."""
-    return shapes.read_drawing(path, chosen)
+def _is_box(given: object) -> bool:
+    if isinstance(given, np.ndarray):
+        return bool(given.shape == (4,))
+    if not isinstance(given, list | tuple):
+        return False
+    return len(given) == 4 and all(isinstance(number, Real) for number in given)
 
 
-def _same_file(one: str, other: str) -> bool:
-    return (
-        os.path.basename(one) == os.path.basename(other)
-        and os.path.exists(other)
-        and os.path.samefile(one, other)
-    )
-
-
-def _size(shape: tuple[int, int]) -> str:
-    return f"{shape[1]}x{shape[0]}"
-
-
-class _Painted:
-    def __init__(self, mask: MaskImage) -> None:
-        self._mask, self.frame, self.grain = mask, mask.frame, mask.grain
-
-    def read(self, plane: int, window: Window) -> Mask:
-        return self._mask.read(plane % self._mask.planes, window)
-
-
-class _Union:
-    def __init__(self, regions: list[Region]) -> None:
-        self._regions, self.grain = regions, regions[0].grain
-        self.frame = Window.around(region.frame for region in regions)
-
-    def read(self, plane: int, window: Window) -> Mask:
-        return np.asarray(np.logical_or.reduce([r.read(plane, window) for r in self._regions]))
-
-
-class _Outlines:
-    grain = Grain()
-
-    def __init__(self, name: str, drawn: list[shapes.Shape], target: Image | MaskImage) -> None:
-        self._target = target
-        self._shapes = [(shape, shape.outline) for shape in drawn if shape.outline is not None]
-        corners = [outline.reshape(-1, 2)[:, ::-1] for _, outline in self._shapes]
-        boxes = [[*np.floor(c.min(axis=0)), *np.ceil(c.max(axis=0))] for c in corners]
-        self._boxes = np.clip(np.reshape(boxes, (-1, 4)), 0, target.frame.shape * 2).astype(int)
-        visible = [box for row in self._boxes.tolist() if not (box := Window(*row)).is_empty]
-        if drawn and not visible:
-            size = _size(target.frame.shape)
-            raise FileError(name, f"it lies off the image: {target.name} is {size}")
-        self.frame = Window.around(visible or [Window(0, 0, 0, 0)])
-
-    def read(self, plane: int, window: Window) -> Mask:
-        inside = np.zeros(window.shape, bool)
-        near = (self._boxes[:, :2] < window[2:]) & (self._boxes[:, 2:] > window[:2])
-        for index in np.flatnonzero(near.all(axis=1)):
-            shape, outline = self._shapes[index]
-            if self._lies_on(shape, plane):
-                part = Window(*self._boxes[index].tolist()) & window
-                inside[part.within(window)] |= polygons.fill(
-                    outline, part.top, part.left, *part.shape
-                )
-        return inside
-
-    def _lies_on(self, shape: shapes.Shape, plane: int) -> bool:
-        if self._target.planes == 1:
-            return True
-        here = dict(
-            zip(self._target.axes, np.unravel_index(plane, self._target.stack), strict=True)
-        )
-        wanted = zip(
-            shape.place, (here.get("T"), here.get("Z", None if "T" in here else plane)), strict=True
-        )
-        return shape.plane in (None, plane) and all(None in (a, b) or a == b for a, b in wanted)
+def _check_size(shape: tuple[int, int], image: Image | MaskImage) -> None:
+    if shape != image.frame.shape:
+        sizes = f"{size_text(shape)}, but {image.name} is {size_text(image.frame.shape)}"
+        raise ColorsegError(f"it is of another size: {sizes}")

@@ -1,0 +1,60 @@
+"""The classes that a file or a folder of annotations names."""
+
+import logging
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from colorseg.errors import FileError, blame
+from colorseg.io.formats.image import open_mask
+from colorseg.io.formats.search import Found
+from colorseg.io.regions import drawn
+from colorseg.io.regions.labels import LabelImage
+from colorseg.io.regions.matching import Matcher, is_roi_name
+from colorseg.io.regions.roi import Roi, RoiLike
+
+_AUTOMATIC_NAME = re.compile(r"(\d{4,}(-\d+)+)?")  # ImageJ names an ROI after its position
+_QUPATH_REGION = "Region*"  # outlines an area to work in, and marks no class
+
+log = logging.getLogger(__name__)
+
+
+def class_names(given: RoiLike, inputs: Sequence[Found] | None = None) -> list[str]:
+    """The classes of a file or folder, in order of first appearance.
+
+    `Roi.select` takes each of them. A shape without a class gives its name, and a label image
+    its values. QuPath's `Ignore*` and labelme's `__ignore__` and `_background_` are called
+    `ignore` and `background`. With `inputs`, only the files of those images are read.
+
+    >>> class_names("annotations/")  # doctest: +SKIP
+    ['lesion', 'leaf', 'ignore']
+    """
+    roi = Roi.parse(given)
+    if roi.value is not None:
+        raise FileError(roi.name, "it names no class; a file or a folder is needed")
+    if roi.selector is not None:
+        return [roi.selector]
+    return list(dict.fromkeys(name for file in _files(roi, inputs) for name in _classes_of(file)))
+
+
+def _files(roi: Roi, inputs: Sequence[Found] | None) -> list[str]:
+    if roi.is_file:
+        return [roi.name]
+    if inputs is not None:
+        matcher = Matcher(roi, inputs)
+        return [own.name for item in inputs if (own := matcher.roi_for(item))]
+    files = sorted(os.fspath(path) for path in Path(roi.name).rglob("*") if is_roi_name(path.name))
+    return list(filter(drawn.is_drawing, files)) or files  # labelme saves beside the images
+
+
+def _classes_of(file: str) -> list[str]:
+    if not drawn.is_drawing(file):
+        with open_mask(file) as mask, blame(file):
+            labels = LabelImage(mask)
+            return [labels.names(value)[0] for value in labels.foreground()]
+    shapes = [shape for shape in drawn.read_drawing(file).shapes if shape.label != _QUPATH_REGION]
+    named = [s for s in shapes if s.label or not _AUTOMATIC_NAME.fullmatch(s.name)]
+    if unnamed := len(shapes) - len(named):
+        log.warning("%s: passed over %d shapes that have no class and no name", file, unnamed)
+    return [shape.class_name or shape.name for shape in named]

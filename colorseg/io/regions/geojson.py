@@ -1,0 +1,67 @@
+"""GeoJSON in pixel coordinates, with the properties that QuPath writes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from colorseg.core.polygons import Figure, Polygon
+from colorseg.errors import ColorsegError
+from colorseg.io.regions.shapes import Drawing, Position, Shape
+
+Json = dict[str, Any]
+
+# QuPath's kinds of detection, and their names up to its version 0.2.
+_DETECTIONS = {"detection", "cell", "tile"}
+_DETECTIONS |= {"PathDetectionObject", "PathCellObject", "PathTileObject"}
+_QUPATH_KINDS = _DETECTIONS | {"annotation", "tmaCore", "tma_core"}
+_QUPATH_KINDS |= {"PathAnnotationObject", "TMACoreObject"}
+
+
+def read(data: Any) -> Drawing:
+    """Each feature is one shape. QuPath's detections count only in a file without annotations."""
+    features = list(_features(data))
+    annotations = [feature for feature in features if _kind(feature) not in _DETECTIONS]
+    return Drawing([_shape(f, number) for number, f in enumerate(annotations or features, 1)])
+
+
+def _features(node: Any) -> Iterator[Json]:
+    if isinstance(node, list):
+        for item in node:
+            yield from _features(item)
+    elif node["type"] == "FeatureCollection":
+        yield from _features(node["features"])
+    else:
+        yield node if node["type"] == "Feature" else {"geometry": node}
+
+
+def _kind(feature: Json) -> str:
+    properties = feature.get("properties") or {}
+    return str(properties.get("objectType") or properties.get("object_type") or feature.get("id"))
+
+
+def _shape(feature: Json, number: int) -> Shape:
+    properties, geometry = feature.get("properties") or {}, feature["geometry"] or {}
+    label = properties.get("classification") or ""
+    if isinstance(label, dict):
+        label = label.get("name") or ": ".join(label.get("names", []))
+    position = Position()
+    if "plane" in geometry or _kind(feature) in _QUPATH_KINDS:
+        plane = geometry.get("plane", {})  # QuPath leaves it out on the first slice
+        position = Position(int(plane.get("t", 0)), int(plane.get("z", 0)))
+    name = properties.get("name")
+    figures = list(_figures(geometry)) if geometry else []
+    return Shape(figures, number, "" if name is None else str(name), str(label), position)
+
+
+def _figures(geometry: Json) -> Iterator[Figure]:
+    kind = geometry["type"]
+    if kind == "GeometryCollection":
+        for member in geometry["geometries"]:
+            yield from _figures(member)
+    elif kind in ("Polygon", "MultiPolygon"):
+        polygons = [geometry["coordinates"]] if kind == "Polygon" else geometry["coordinates"]
+        for rings in polygons:
+            yield Polygon([np.array(ring, float)[:, :2] for ring in rings if len(ring)])
+    elif kind not in ("Point", "MultiPoint", "LineString", "MultiLineString"):
+        raise ColorsegError(f"the geometry type {kind!r} is unknown")

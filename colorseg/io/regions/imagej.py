@@ -1,0 +1,106 @@
+"""ImageJ's `.roi` files, and the ROI Manager's `RoiSet.zip`."""
+
+import logging
+import struct
+import zipfile
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import IO
+
+import numpy as np
+from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
+
+from colorseg.core.arrays import Floats
+from colorseg.core.polygons import Figure, Polygon, RoundedBox
+from colorseg.errors import ColorsegError
+from colorseg.io.regions.shapes import Drawing, Position, Shape
+
+# What roifile only logs is either harmless or found here and raised.
+logging.getLogger("roifile").addHandler(logging.NullHandler())
+
+_HEADER_BYTES = 64
+_SECOND_HEADER_BYTES = 52  # up to its last field; ImageJ pads it to 64
+
+
+def read_roi(file: IO[bytes]) -> Drawing:
+    return Drawing([_shape(file.read(), 1)], unrotated=True)
+
+
+def read_set(file: IO[bytes], most_bytes: int) -> Drawing:
+    shapes = [
+        _shape(data, number, stem)
+        for number, (stem, data) in enumerate(_members(file, most_bytes), 1)
+    ]
+    return Drawing(shapes, unrotated=True)
+
+
+def _members(file: IO[bytes], most_bytes: int) -> Iterator[tuple[str, bytes]]:
+    """The stem and bytes of each ROI. An archive made by macOS also holds hidden files."""
+    with zipfile.ZipFile(file) as archive:
+        if sum(member.file_size for member in archive.infolist()) > most_bytes:
+            raise ColorsegError(f"it unpacks to more than the limit of {most_bytes >> 20} MB")
+        paths = [(PurePosixPath(member.filename), member) for member in archive.infolist()]
+        rois = [(p, m) for p, m in paths if p.suffix.lower() == ".roi" and p.name[0] != "."]
+        if paths and not rois:
+            raise ColorsegError("it holds no ImageJ .roi file")
+        for path, member in rois:
+            yield path.stem, archive.read(member)
+
+
+def _shape(data: bytes, number: int, default_name: str = "") -> Shape:
+    _check_whole(data)
+    roi = ImagejRoi.frombytes(data)
+    position = (n - 1 if n > 0 else None for n in (roi.t_position, roi.z_position, roi.position))
+    return Shape(_figures(roi), number, roi.name or default_name, position=Position(*position))
+
+
+def _check_whole(data: bytes) -> None:
+    """The slice and the name follow the outline, and roifile passes over their absence."""
+    if not data.startswith(b"Iout"):
+        raise ValueError("no ImageJ signature")
+    end = _HEADER_BYTES
+    if len(data) >= end and (second_header := struct.unpack_from(">i", data, 60)[0]) > 0:
+        end = second_header + _SECOND_HEADER_BYTES
+        if len(data) >= end:
+            name_start, name_length = struct.unpack_from(">ii", data, second_header + 16)
+            end = name_start + 2 * name_length
+    if len(data) < end:
+        raise ColorsegError("the ROI is cut short")
+
+
+def _figures(roi: ImagejRoi) -> list[Figure]:
+    if roi.composite:  # its type says rectangle
+        assert roi.multi_coordinates is not None
+        return [Polygon(_path_rings(roi.multi_coordinates.tolist()))]
+    box: tuple[float, float, float, float] = roi.left, roi.top, roi.right, roi.bottom
+    if roi.subpixelrect:
+        box = roi.xd, roi.yd, roi.xd + roi.widthd, roi.yd + roi.heightd
+    if roi.roitype == ROI_TYPE.OVAL:
+        return [RoundedBox(*box, corner=np.inf)]
+    if roi.roitype == ROI_TYPE.RECT and roi.subtype != ROI_SUBTYPE.TEXT:
+        return [RoundedBox(*box, corner=roi.rounded_rect_arc_size)]
+    if roi.roitype not in (ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED):
+        return []
+    if roi.options & ROI_OPTIONS.SPLINE_FIT:
+        raise ColorsegError("a spline holds only its handles; use Edit > Selection > Interpolate")
+    return [Polygon([np.asarray(roi.coordinates(), float)])]
+
+
+def _path_rings(path: list[float]) -> list[Floats]:
+    """Flatten a Java path: 0 moves, 1 to 3 are Bézier curves of that degree, and 4 closes."""
+    rings: list[list[Floats]] = []
+    index = 0
+    while index < len(path):
+        command = int(path[index])
+        count = (1, 1, 2, 3, 0)[command]
+        points = np.reshape(path[index + 1 : index + 1 + 2 * count], (count, 2))
+        index += 1 + 2 * count
+        if command == 0:
+            rings.append([points])
+        elif command < 4:
+            t = np.linspace(0, 1, 2 if command == 1 else 33)[1:, None]
+            curve = np.vstack([rings[-1][-1][-1:], points])[:, None]
+            while len(curve) > 1:
+                curve = (1 - t) * curve[:-1] + t * curve[1:]
+            rings[-1].append(curve[0])
+    return [np.vstack(ring) for ring in rings]

@@ -1,0 +1,191 @@
+"""Regions of a mask or a label image: which values it holds, and which of them are meant."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+
+from colorseg.core.arrays import Array, Integers, Mask
+from colorseg.errors import ColorsegError
+from colorseg.io.formats.image import MaskImage
+from colorseg.io.regions.region import MOST_PARTS, Part, Piece, Region, listed, overlapping
+from colorseg.tiles import Window, chunks
+
+NONZERO = "nonzero"
+
+_SELECTOR = re.compile(r"-?\d+|#[0-9a-f]{6}")
+
+
+class LabelImage:
+    """One number for each pixel: its grey value, its palette index, or its RGB colour packed.
+
+    Transparent pixels, and NaN, are 0.
+    """
+
+    def __init__(self, image: MaskImage) -> None:
+        self.image = image
+        self._palette = image.palette()
+        sample = image.samples(0, Window(0, 0, 1, 1))[0]
+        self._dtype, self._channels = sample.dtype, sample.shape[-1]
+        self._bits = 8 * sample.dtype.itemsize
+        if self._channels > 1 and (self._channels != 3 or sample.dtype.char not in "BH"):
+            raise ColorsegError("a mask needs one channel, or RGB of 8 or 16 bits")
+
+    def read(self, plane: int, window: Window) -> Array:
+        samples, shown = self.image.samples(plane % self.image.planes, window)
+        values = samples[..., 0]
+        if self._channels == 3:
+            values = values.astype(np.uint32 if self._bits == 8 else np.int64)
+            for channel in (1, 2):
+                values <<= self._bits
+                values |= samples[..., channel]
+        elif values.dtype == bool:
+            values = values.astype(np.uint8)
+        elif values.dtype.kind == "f":
+            values = np.where(np.isnan(values), 0, values)
+        return values if shown is None else np.where(shown, values, 0)
+
+    @cached_property
+    def boxes(self) -> dict[float, Integers]:
+        """Each value that occurs, from low to high, with its bounding box through the planes.
+
+        A box is the first plane, top and left, then the end of each. Only the ends of runs of
+        like pixels are sorted, so this costs little more than decoding.
+        """
+        values, boxes = np.empty(0, self.read(0, Window(0, 0, 1, 1)).dtype), np.empty((0, 6), int)
+        for plane in range(self.image.planes):
+            for window in chunks(self.image.frame, self.image.grain):
+                run_values, run_boxes = _runs(self.read(plane, window), plane, window)
+                values, boxes = _merged(np.r_[values, run_values], np.r_[boxes, run_boxes])
+                if len(values) > MOST_PARTS:
+                    raise ColorsegError(f"it has over {MOST_PARTS:,} values, and is no label image")
+        return dict(zip(values.tolist(), boxes, strict=True))
+
+    def names(self, value: float) -> list[str]:
+        """The selectors that pick a value. Messages and tables use the first."""
+        if self._channels == 3:
+            levels = [int(value) >> self._bits * k & (1 << self._bits) - 1 for k in (2, 1, 0)]
+            number = [str(levels[0])] if len(set(levels)) == 1 else []
+            return [*number, _hex(levels, self._bits)]
+        number = [str(int(value)) if float(value).is_integer() else f"{value:.7g}"]
+        if self._palette is not None and value < len(self._palette):
+            return [*number, _hex(self._palette[int(value), :3], 8 * self._palette.itemsize)]
+        return [*number, _hex([int(value)] * 3, 8)] if self._dtype == np.uint8 else number
+
+    def foreground(self) -> list[float]:
+        """Every value but that of the background, where the file shows which that is."""
+        background = self._background()
+        return [value for value in self.boxes if value != background]
+
+    def choose(self, selector: str | None, all_classes: bool, optional: bool) -> list[float]:
+        """The values that `selector` names. Without one, the image must plainly be a mask.
+
+        With `all_classes` it may have any values. With `optional` it may lack the selector.
+        """
+        if selector is None:
+            if all_classes or self._is_plain_mask():
+                return self.foreground()
+            raise ColorsegError(f"it is no plain mask: {self._choices()}")
+        wanted = selector.strip().lower()
+        if wanted == NONZERO:
+            return [value for value in self.boxes if value]
+        chosen = [value for value in self.boxes if wanted in self.names(value)]
+        if not chosen and not (optional and _SELECTOR.fullmatch(wanted)):
+            raise ColorsegError(f"it has no value {selector!r}: {self._choices()}")
+        return chosen
+
+    def _is_plain_mask(self) -> bool:
+        """A background and at most one other value. Without background, that must mean "all"."""
+        background, foreground = self._background(), self.foreground()
+        if background is None or len(foreground) > 1:
+            return False
+        return background in self.boxes or self.names(foreground[0])[0] in ("1", "255", "65535")
+
+    def _background(self) -> float | None:
+        """It is 0, unless a palette shows that in the colour of a class, as Weka's does."""
+        if self._palette is None:
+            return 0
+        colours, full = self._palette[:, :3], np.iinfo(self._palette.dtype).max
+        black = ~colours.any(axis=1) | (self._palette[:, 3:] == 0).any(axis=1)
+        used_black = [v for v in self.boxes if v < len(black) and black[int(v)]]
+        if len(colours) < 256 and used_black:  # made to fit the colours, in any order
+            return used_black[0]
+        return 0 if black[0] or (colours[0] == full).all() else None
+
+    def _choices(self) -> str:
+        names = [self.names(value) for value in self.boxes]
+        shown = [n[0] if self._palette is None else f"{n[0]} ({n[-1]})" for n in names]
+        return (
+            f"it has the values {listed(shown)}; pick FILE:{names[-1][0]}, say, or FILE:{NONZERO}"
+        )
+
+
+class LabelRegion(Region):
+    """The pixels of a label image that hold one of the `chosen` values."""
+
+    def __init__(self, source: str, labels: LabelImage, chosen: Sequence[float], planes: int):
+        self._source, self._labels, self._chosen, self._planes = source, labels, chosen, planes
+        self.frame, self.grain = labels.image.frame, labels.image.grain
+        boxes = np.reshape([labels.boxes[value] for value in chosen], (-1, 6))
+        self._boxes = boxes[:, [1, 2, 4, 5]].astype(np.int64)
+
+    def read(self, plane: int, window: Window) -> Mask:
+        if not overlapping(self._boxes, window):
+            return np.zeros(window.shape, bool)
+        values = self._labels.read(plane, window)
+        return np.isin(values, np.array(self._chosen, values.dtype), kind="sort")
+
+    def read_parts(self, plane: int, window: Window) -> Iterator[Piece]:
+        if near := overlapping(self._boxes, window):
+            values = self._labels.read(plane, window)
+            for index in near:
+                crop = Window(*self._boxes[index].tolist()) & window
+                yield index, crop, values[crop.within(window)] == self._chosen[index]
+
+    def parts(self) -> list[Part]:
+        return self._parts
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        parts, file = [], os.path.basename(self._source)
+        for value in self._chosen:
+            first, top, left, end, bottom, right = self._labels.boxes[value].tolist()
+            planes = range(self._planes) if self._labels.image.planes == 1 else range(first, end)
+            name, frame = self._labels.names(value)[0], Window(top, left, bottom, right)
+            read = partial(self._read_value, value)
+            parts.append(Part(name, "", f"value {name} of {file}", frame, planes, read))
+        return parts
+
+    def _read_value(self, value: float, plane: int, window: Window) -> Mask:
+        return np.asarray(self._labels.read(plane, window) == value)
+
+
+def _hex(levels: Sequence[int] | Array, bits: int) -> str:
+    return "#" + "".join(f"{int(level) >> bits - 8:02x}" for level in levels)
+
+
+def _runs(values: Array, plane: int, window: Window) -> tuple[Array, Integers]:
+    """The value and the box of each run of like pixels along a row."""
+    width = values.shape[1]
+    is_start = np.ones(values.shape, bool)
+    np.not_equal(values[:, 1:], values[:, :-1], out=is_start[:, 1:])
+    starts = np.flatnonzero(is_start)
+    y, x = np.divmod(starts, width)
+    first = np.column_stack([np.full(len(y), plane), y + window.top, x + window.left])
+    end = first + 1
+    end[:, 2] += np.diff(starts, append=values.size) - 1
+    return values[y, x], np.hstack([first, end])
+
+
+def _merged(values: Array, boxes: Integers) -> tuple[Array, Integers]:
+    """Each value once, with the box around all of its boxes."""
+    order = np.argsort(values, kind="stable")
+    unique, starts = np.unique(values[order], return_index=True)
+    boxes = boxes[order]
+    first, end = (
+        np.minimum.reduceat(boxes[:, :3], starts),
+        np.maximum.reduceat(boxes[:, 3:], starts),
+    )
+    return unique, np.hstack([first, end])

@@ -1,0 +1,252 @@
+"""Which ROI belongs to which image."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import PurePath
+
+from colorseg.errors import FileError, blame
+from colorseg.io.formats import identify
+from colorseg.io.formats.search import Found
+from colorseg.io.outputs import record
+from colorseg.io.regions import drawn
+from colorseg.io.regions.roi import Roi
+
+# What programs add to an image's name: colorseg's masks, and then QuPath's, ilastik's, Cellpose's
+# and ImageJ's exports and colorseg's other outputs. The first kind wins over the second.
+_MASK_ENDING = re.compile(r"_(mask|classes)\Z")
+_EXPORT_ENDING = re.compile(
+    r"[-_ .](labels?|(cp_)?masks?|annotations?|outlines|rois?|roiset"
+    r"|simple segmentation|object (identities|predictions))\Z",
+    re.IGNORECASE,
+)
+
+Listing = dict[str, list[str]]  # a folder's files, by a name that their image may have
+
+
+class Matcher:
+    """Gives each input its own part of an ROI.
+
+    - A box or an array is for every input, and `X,Y,W,H@IMAGE` for that one.
+    - A file that is named after an image is for that image. Any other file is for all.
+    - A folder gives each input the file that is named after it, from the sub-folder that is
+      named like the input's. No file goes to two images.
+    - A mask that colorseg wrote is for the image that it was made from, as that was then.
+
+    `inputs` are all those of the call. With `masks`, they are masks that stand for their images.
+    """
+
+    def __init__(self, roi: Roi, inputs: Sequence[Found], *, masks: bool = False) -> None:
+        self.roi, self._masks = roi, masks
+        self._listings: dict[str, Listing] = {}
+        self._takers: dict[str, list[Found]] = defaultdict(list)  # of each file of a folder
+        self._owners: set[str] | None = None  # the inputs that a box or file is for; None: all
+        if roi.is_folder:
+            for item in inputs:
+                for file in self._files_for(item):
+                    self._takers[file].append(item)
+        elif roi.matched:
+            pass
+        elif roi.image is not None:
+            self._owners = self._inputs_called(roi.image, inputs)
+        elif roi.is_file:
+            self._owners = self._owners_of_file(inputs)
+
+    @property
+    def is_for_all(self) -> bool:
+        """Whether every input gets the same ROI."""
+        return not self.roi.is_folder and self._owners is None
+
+    @property
+    def is_for_none(self) -> bool:
+        return not self._takers if self.roi.is_folder else self._owners == set()
+
+    @property
+    def why_not(self) -> str:
+        """The cause, for a message, where `roi_for` gives None."""
+        name = os.path.basename(os.path.normpath(self.roi.name))
+        if self.roi.is_folder:
+            return f"no file in {name} is named after it"
+        if self.roi.is_file:
+            return f"{name} is named after another image, so rename it if it is meant for all"
+        return f"{self.roi.name} is for another image"
+
+    def roi_for(self, item: Found) -> Roi | None:
+        """The input's ROI, or None if it has none. Raises `FileError` if that is in doubt."""
+        if self.roi.is_folder:
+            file = self._file_for(item)
+            roi = replace(self.roi, name=file, optional=True) if file else None
+        else:
+            roi = self.roi if self._owners is None or item.path in self._owners else None
+        if roi and roi.value is None and not self._masks:
+            _check_origin(roi.name, item.path)
+        return roi and replace(roi, matched=True)
+
+    def _inputs_called(self, name: str, inputs: Sequence[Found]) -> set[str]:
+        """By its path, else by the end of its path, with or without the extension."""
+        *folders, last = PurePath(name).parts or [name]
+        paths = [item.path for item in inputs]
+        found = {path for path in paths if _is_same_file(path, name)} or {
+            path
+            for path in paths
+            if last in self._names_of(path)
+            and _folders_of(path)[::-1][: len(folders)] == folders[::-1]
+        }
+        if len({os.path.realpath(path) for path in found}) > 1:
+            first, second, *_ = sorted(found)
+            raise FileError(self.roi.name, f"it could be for {first} or {second}; give the path")
+        if not found and not os.path.isfile(name):
+            raise FileError(self.roi.name, f"no input is called {name}")
+        return found
+
+    def _owners_of_file(self, inputs: Sequence[Found]) -> set[str] | None:
+        file = self.roi.name
+        for name in _image_names(os.path.basename(file)):
+            named = [
+                item
+                for item in inputs
+                if name in self._names_of(item.path) and not _is_same_file(item.path, file)
+            ]
+            if named:
+                shared = [_shared_folders(item.path, file) for item in named]
+                return {i.path for i, n in zip(named, shared, strict=True) if n == max(shared)}
+        # An export's image may lie beside the inputs without being one, as under xargs.
+        for name in _image_names(os.path.basename(file))[1:]:
+            for folder in {os.path.dirname(item.path) for item in inputs}:
+                for other in self._listing(folder).get(name, []):
+                    if name in _names(other) and not drawn.is_drawing(other):
+                        return set()
+        return None
+
+    def _file_for(self, item: Found) -> str | None:
+        files = self._files_for(item)
+        if len(files) > 1:
+            raise FileError(item.path, f"both {files[0]} and {files[1]} match it")
+        if not files:
+            return None
+        takers = self._takers[files[0]]
+        if len(takers) > 1:
+            fits = [self._fit(taker, files[0]) for taker in takers]
+            if self._fit(item, files[0]) < max(fits):
+                return None
+            best = [t.path for t, fit in zip(takers, fits, strict=True) if fit == max(fits)]
+            if rivals := [path for path in best if not _is_same_file(path, item.path)]:
+                raise FileError(files[0], f"it matches both {item.path} and {rivals[0]}")
+        return files[0]
+
+    def _fit(self, item: Found, file: str) -> tuple[bool, bool]:
+        """Ranks the inputs that one file matches: by its sub-folder, then by its exact stem."""
+        folder = os.path.normpath(os.path.join(self.roi.name, item.subfolder))
+        exact = PurePath(file).stem in _names(item.path)
+        return folder == os.path.normpath(os.path.dirname(file)), exact
+
+    def _files_for(self, item: Found) -> list[str]:
+        for folder in self._folders_for(item):
+            listing = self._listing(folder)
+            for names in self._name_choices(item.path):
+                files = {file for name in names for file in listing.get(name, [])}
+                files = {file for file in files if not _is_same_file(file, item.path)}
+                if files:
+                    return sorted({f for f in files if not _is_export(f, names)} or files)
+        return []
+
+    def _folders_for(self, item: Found) -> Iterator[str]:
+        """The sub-folders to look in: the longest end of the input's own folder first."""
+        folders, depth = _folders_of(item.path), len(PurePath(item.subfolder).parts)
+        for count in range(len(folders), -1, -1):
+            folder = os.path.join(self.roi.name, *folders[len(folders) - count :])
+            if not self._listing(folder):
+                continue
+            if count > depth and _is_same_file(folder, os.path.dirname(item.path) or "."):
+                continue
+            yield folder
+            if count == depth:  # it has a sub-folder of its own, and the rest are others'
+                return
+
+    def _name_choices(self, path: str) -> list[list[str]]:
+        names = _names(path)
+        return [names, _image_names(os.path.basename(path))[1:]] if self._masks else [names]
+
+    def _names_of(self, path: str) -> list[str]:
+        return [name for names in self._name_choices(path) for name in names]
+
+    def _listing(self, folder: str) -> Listing:
+        if folder not in self._listings:
+            listing = defaultdict(list)
+            with blame(folder):
+                names = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
+            for name in filter(is_roi_name, names):
+                for key in _image_names(name):
+                    listing[key].append(os.path.join(folder, name))
+            self._listings[folder] = listing
+        return self._listings[folder]
+
+
+def is_roi_name(name: str) -> bool:
+    suffix = os.path.splitext(name)[1].lower()
+    return (suffix in identify.SUFFIXES or suffix in drawn.SUFFIXES) and not name.startswith(".")
+
+
+def _names(image: str) -> list[str]:
+    """What an image is called: a.ome.tif, a.ome, a."""
+    name = os.path.basename(image)
+    stem = os.path.splitext(name)[0]
+    return [name, stem, stem.removesuffix(".ome")]
+
+
+def _image_names(file_name: str) -> list[str]:
+    """What the image of an ROI file may be called, the most literal name first."""
+    stem = os.path.splitext(file_name)[0]
+    bare = stem.removesuffix(".ome")
+    names = [stem, bare, _MASK_ENDING.sub("", bare), _EXPORT_ENDING.sub("", bare)]
+    return list(dict.fromkeys([*names, *(name.removesuffix(".ome") for name in names)]))
+
+
+def _is_export(file: str, names: Sequence[str]) -> bool:
+    stem = PurePath(file).stem.removesuffix(".ome")
+    return stem not in names and _MASK_ENDING.sub("", stem) not in names
+
+
+def _folders_of(path: str) -> list[str]:
+    return os.path.abspath(path).split(os.sep)[1:-1]
+
+
+def _shared_folders(one: str, other: str) -> int:
+    """How many of their innermost folders have the same names."""
+    pairs = zip(reversed(_folders_of(one)), reversed(_folders_of(other)), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def _is_same_file(one: str, other: str) -> bool:
+    with suppress(OSError):
+        return os.path.samefile(one, other)
+    return False
+
+
+def _check_origin(mask: str, image: str) -> None:
+    """Refuse a mask of colorseg's that was made from another image, or another version of it."""
+    try:
+        made, status = record.read(mask), os.stat(image)
+    except OSError:
+        return  # whoever opens the file reports it
+    if made is None:
+        return
+    size, modified = made["stamp"][:2]
+    # Archives and some file systems keep whole seconds only.
+    unchanged = size == status.st_size and status.st_mtime_ns in (
+        modified,
+        modified // 10**9 * 10**9,
+    )
+    origin = os.path.normpath(os.path.join(os.path.dirname(os.path.realpath(mask)), made["input"]))
+    if _is_same_file(origin, image) or not os.path.exists(origin):
+        if not unchanged:
+            cause = (
+                f"it was made from {os.path.basename(origin)} before that changed; make it again"
+            )
+            raise FileError(mask, cause)
+    elif not (unchanged and os.path.basename(origin) == os.path.basename(image)):
+        raise FileError(mask, f"it is the mask of another image, {origin}")
