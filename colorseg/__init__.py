@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from colorseg.batch.api import run_batch as run_batch
     from colorseg.errors import ColorsegError as ColorsegError
     from colorseg.io.model_file import load_model as load_model
     from colorseg.io.model_file import save_model as save_model
     from colorseg.locating import locate_edge as locate_edge
-    from colorseg.pipeline.memory import detect as detect
-    from colorseg.pipeline.memory import transform as transform
+    from colorseg.pipeline.arrays import detect as detect
+    from colorseg.pipeline.arrays import transform as transform
     from colorseg.scoring import evaluate as evaluate
     from colorseg.train.fusion import fuse as fuse
     from colorseg.train.mixture import fit as fit
@@ -19,15 +20,16 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "ColorsegError": "errors",
-        "detect": "pipeline.memory",
+        "detect": "pipeline.arrays",
         "evaluate": "scoring",
         "fit": "train.mixture",
         "fuse": "train.fusion",
         "load_model": "io.model_file",
         "locate_edge": "locating",
+        "run_batch": "batch.api",
         "save_model": "io.model_file",
         "train_weights": "train.weights",
-        "transform": "pipeline.memory",
+        "transform": "pipeline.arrays",
     }
     __all__ = list(_HOMES)
 

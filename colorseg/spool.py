@@ -1,41 +1,84 @@
-"""A list that moves to an unnamed temporary file when it grows large."""
+"""Lists that move to an unnamed temporary file when they grow large."""
 
 import pickle
 import tempfile
+import threading
 from array import array
 from collections.abc import Iterable, Iterator
 from types import TracebackType
-from typing import Generic, Self, TypeVar
+from typing import IO, Generic, Self, TypeVar
 
 T = TypeVar("T")
 
 
 class Spool(Generic[T]):
-    def __init__(self, folder: str | None = None, in_memory: int = 8 << 20) -> None:
-        self._file = tempfile.SpooledTemporaryFile(in_memory, dir=folder)  # noqa: SIM115
+    """A list that keeps its first `in_memory` bytes as they are, and pickles the rest.
+
+    Threads may use it at the same time. Items must not change after they are appended.
+    """
+
+    def __init__(self, folder: str | None = None, in_memory: int = 24 << 20) -> None:
+        self._folder, self._room = folder, in_memory
+        self._first: list[T] = []
+        self._file: IO[bytes] | None = None
         self._offsets = array("q", [0])
+        self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
-        self._file.close()
+        self._first.clear()
+        if self._file:
+            self._file.close()
 
     def __len__(self) -> int:
-        return len(self._offsets) - 1
+        return len(self._first) + len(self._offsets) - 1
 
     def append(self, item: T) -> int:
         """Return the item's index."""
-        self._file.seek(self._offsets[-1])
-        self._file.write(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
-        self._offsets.append(self._file.tell())
-        return len(self) - 1
+        with self._lock:
+            if self._room > 0:
+                self._room -= _size(item)
+                self._first.append(item)
+            else:
+                self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+                self._file.seek(self._offsets[-1])
+                pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+                self._offsets.append(self._file.tell())
+            return len(self) - 1
 
     def __getitem__(self, index: int) -> T:
-        start, stop = self._offsets[index], self._offsets[index + 1]
-        self._file.seek(start)
-        item: T = pickle.loads(self._file.read(stop - start))
+        if index < len(self._first) or not self._file:
+            return self._first[index]
+        with self._lock:
+            self._file.seek(self._offsets[index - len(self._first)])
+            item: T = pickle.load(self._file)
         return item
+
+    def pop(self) -> T:
+        """Take the last item, and free its room."""
+        item = self[len(self) - 1]
+        if self._file and len(self._offsets) > 1:
+            self._offsets.pop()
+            self._file.truncate(self._offsets[-1])
+        else:
+            self._first.pop()
+        return item
+
+
+class Sorter(Spool[T]):
+    """Takes items in any order, from any thread, and gives them back in the order of their keys."""
+
+    def __init__(self, folder: str | None = None) -> None:
+        super().__init__(folder, in_memory=4 << 20)
+        self._indices: dict[tuple[int, ...], int] = {}
+
+    def put(self, key: tuple[int, ...], item: T) -> None:
+        self._indices[key] = self.append(item)
+
+    def __iter__(self) -> Iterator[T]:
+        return (self[self._indices[key]] for key in sorted(self._indices))
 
 
 def backwards(items: Iterable[T], folder: str | None) -> Iterator[T]:
@@ -43,5 +86,12 @@ def backwards(items: Iterable[T], folder: str | None) -> Iterator[T]:
     with Spool[T](folder) as spool:
         for item in items:
             spool.append(item)
-        for index in reversed(range(len(spool))):
-            yield spool[index]
+        while len(spool):
+            yield spool.pop()
+
+
+def _size(item: object) -> int:
+    """About the bytes that an item takes, found without a copy of its arrays."""
+    buffers: list[pickle.PickleBuffer] = []
+    rest = pickle.dumps(item, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append)
+    return len(rest) + sum(buffer.raw().nbytes for buffer in buffers)

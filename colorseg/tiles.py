@@ -87,6 +87,10 @@ class Block:
     def inner(self) -> tuple[slice, slice]:
         return self.core.within(self.window)
 
+    @property
+    def origin(self) -> tuple[int, int]:
+        return self.window.top, self.window.left
+
 
 class Cropped:
     """A source of which only `area` is decoded. The rest reads as black."""

@@ -97,7 +97,7 @@ def test_young_and_changing_files_are_pending(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "other", ["-m weights.json", "--min-area 5", "--threshold 0", "--sigma 0", "--within 0,0,50,50"]
+    "other", ["-m weights.json", "--min-area 5", "--threshold 1", "--sigma 0", "--within 0,0,50,50"]
 )
 def test_other_results_need_overwrite(other):
     run(DETECT + " --table t.csv")

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import colorseg
 from colorseg import tiles
-from colorseg.pipeline import memory
+from colorseg.pipeline import arrays
 from tests.conftest import noisy, read_table, run
 
 
@@ -21,7 +21,7 @@ def test_objects_equal_scipy_on_the_whole_mask(
     monkeypatch, models, seed, share, blur, fill, least, size, limited
 ):
     monkeypatch.setattr(tiles, "BLOCK_PIXELS", size)
-    monkeypatch.setattr(memory, "BLOCK_PIXELS", size)
+    monkeypatch.setattr(arrays, "BLOCK_PIXELS", size)
     rng = np.random.default_rng(seed)
     field = ndimage.gaussian_filter(rng.random((75, 90)), blur)
     mask = field < np.quantile(field, share)

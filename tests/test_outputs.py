@@ -177,3 +177,48 @@ def test_models_and_results_of_format_1_open(kind):
     assert new["recipe"] == old["recipe"]
     assert float(new["area_fraction"]) == pytest.approx(float(old["area_fraction"]), abs=0.001)
     assert sum(colorseg.load_model("old/fusion.json").weights.values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("typed", ["20px", "20.0"])
+def test_finished_results_of_format_1_stay_current_however_they_were_typed(typed):
+    """The released record is given this file's stamp, and the settings of another spelling."""
+    shutil.copytree(RELEASED / "1", "old")
+    path, status = Path("old/mixture/cells_mask.tif"), Path("old/cells.png").stat()
+    data = path.read_bytes()
+    start = len(data) - 16 - int.from_bytes(data[-16:-8], "little")
+    found = json.loads(data[start:-16])
+    found["stamp"] = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    found["settings"]["min_area"], found["recipe"] = typed, "cs-000000000000"
+    text = json.dumps(found).encode()
+    path.write_bytes(before := data[:start] + text + len(text).to_bytes(8, "little") + data[-8:])
+    command = "detect -m old/mixture.json old/cells.png -o old/mixture --min-area 20"
+    run(command + " --table t.csv --objects o.csv")
+    assert path.read_bytes() == before
+    for name, released in (("t.csv", "mixture.csv"), ("o.csv", "mixture_objects.csv")):
+        for new, old in zip(read_table(name), read_table(RELEASED / "1" / released), strict=True):
+            assert list(new)[: len(old)] == list(old) and new["class"] == "object"
+            assert all(new[key] == old[key] for key in old.keys() - {"path", "recipe"})
+    run(command + "1", code=3)
+
+
+def test_equal_settings_are_one_recipe():
+    spellings = [
+        "--min-area 2000um2 --pixel-size 500 --max-area 900",
+        "--min-area 0.002mm2 --pixel-size 0.5mm --max-area 9e2px --threshold 0",
+        "--min-area 2000.0µm² --pixel-size 50.8dpi --max-area 900.0",
+    ]
+    lines = [run(f"detect -m minimal.json in/a.tif -o out --json {s}").stdout for s in spellings]
+    assert len(set(lines)) == 1
+
+
+def test_the_api_refuses_an_unknown_threshold_and_takes_one_name_to_save(cells, models):
+    with pytest.raises(colorseg.ColorsegError, match="otsu"):
+        colorseg.detect(models["weights"], cells[0], threshold="otsu")
+    assert list(colorseg.detect(models["weights"], cells[0], save="snr").images) == ["snr"]
+
+
+def test_tiles_that_a_slide_omits_are_nan(cells, models):
+    parts = (None if k == 1 else cells[0][:32, :32] for k in range(4))
+    tifffile.imwrite("s.tif", parts, shape=(64, 64, 3), dtype=np.uint8, tile=(32, 32))
+    omitted = np.isnan(colorseg.transform(models["curved"], "s.tif"))
+    assert omitted[:32, 32:].all() and omitted.sum() == 32 * 32

@@ -6,32 +6,35 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+from colorseg.batch.outputs import output_files
 from colorseg.classifiers import Classifier
 from colorseg.errors import ColorsegError, FileError
 from colorseg.io.formats.companions import companions
 from colorseg.io.formats.identify import refusal
 from colorseg.io.formats.search import Found
 from colorseg.io.outputs import record
-from colorseg.io.regions import Within
-from colorseg.io.text import Row
-from colorseg.pipeline.settings import Settings
+from colorseg.io.regions import Matcher, Roi, Within
+from colorseg.measure.table import Row, Status
+from colorseg.pipeline.detection import regions_for
+from colorseg.pipeline.settings import Command, Settings
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
     """The same for every image. Paths are absolute, so that another machine can use them."""
 
-    command: str  # "transform" or "detect"
+    command: Command
     model: Classifier
     model_hash: str
     folder: str
-    floats: tuple[str, ...]  # the float images to write
+    save: tuple[str, ...]  # the values of --metric or --save
     settings: Settings
     within: str | None = None  # the ROI's name, for the recipe
+    regions: str | None = None  # likewise
     preview: bool = False
     objects: bool = False
     overwrite: bool = False
@@ -40,30 +43,37 @@ class Job:
     @cached_property
     def outputs(self) -> tuple[str, ...]:
         """The end of each output's name, after the stem. The first output is the main one."""
-        shown = self.floats if self.command == "transform" else ("mask",)
-        images = [f"_{name}.tif" for name in dict.fromkeys((*shown, *self.floats))]
-        return (*images, *(f"_{name}_preview.jpg" for name in shown if self.preview))
+        return tuple(output_files(self))
 
     @cached_property
     def described(self) -> dict[str, Any]:
         """Every setting that a result depends on."""
-        settings = asdict(self.settings)
-        described: dict[str, Any] = settings.pop("reading") | {"within": self.within}
-        if self.command == "transform":
-            return described | {"pixel_size": self.settings.pixel_size}
-        window = getattr(self.model, "window", None) if self.model.method == "published" else None
-        return described | settings | {"sigma": self.model.sigma, "window": window}
+        rois = {"within": self.within, "regions": self.regions}
+        return self.settings.described(self.command, self.model) | rois
 
     @cached_property
     def recipe(self) -> str:
         """A short name for the model and the settings together. It leaves out what is not set."""
-        settings = {
-            name: value
-            for name, value in self.described.items()
-            if value or (name == "threshold" and value == 0)
-        }
+        settings = {name: value for name, value in self.described.items() if value is not None}
         text = json.dumps([self.command, self.model_hash, settings], sort_keys=True)
         return "cs-" + hashlib.sha256(text.encode()).hexdigest()[:12]
+
+    def made(self, found: record.Record) -> bool:
+        """Whether an output is from this model and these settings."""
+        if found["recipe"] == self.recipe:
+            return True
+        if found["format_version"] > 1 or found["model"] != self.model_hash:
+            return False
+        # Format 1 hashed the settings as they were typed, such as "20px" for "20".
+        typed = dict(found["settings"])
+        within = typed.pop("within")
+        settings = Settings(**typed)
+        command: Command = "detect" if "sigma" in typed else "transform"
+        model = settings.classifier(self.model)
+        old = replace(
+            self, command=command, model=model, settings=settings, within=within, regions=None
+        )
+        return old.recipe == self.recipe
 
 
 class Task(NamedTuple):
@@ -73,6 +83,7 @@ class Task(NamedTuple):
     stem: str  # the outputs' absolute path, up to their endings
     within: Within = Within()
     fault: str | None = None  # why it cannot be done
+    regions: Roi | None = None
 
 
 class State(NamedTuple):
@@ -82,7 +93,11 @@ class State(NamedTuple):
 
 
 def make_tasks(
-    job: Job, found: Sequence[Found], within: Within, shard: tuple[int, int] | None
+    job: Job,
+    found: Sequence[Found],
+    within: Within,
+    shard: tuple[int, int] | None,
+    regions: Roi | None = None,
 ) -> list[Task]:
     @lru_cache(None)
     def locate(folder: str, subfolder: str) -> tuple[str, str]:
@@ -98,6 +113,7 @@ def make_tasks(
         for i in found
     }
     tasks, within_for = [], within.matcher(found)
+    region_files = Matcher(regions, found) if regions else None
     for item in found:
         output = _output_name(item)
         if shard and _shard_of(output, shard[1]) != shard[0] % shard[1]:
@@ -105,19 +121,29 @@ def make_tasks(
         folder, name = os.path.split(item.path)
         source, link = locate(folder, item.subfolder)
         stem, roi, fault = os.path.join(job.folder, output), Within(), None
+        own = None
         if why := refusal(item.path):
             fault = why
         elif len(sharing[output]) > 1:
             fault = f"{' and '.join(sharing[output][:5])} would share one output name; rename one"
         elif any(stem + ending in sources for ending in job.outputs):
             fault = "one of its outputs would replace another input; choose another output folder"
-        elif within:
+        else:
             try:
-                roi = within_for(item)
+                roi = within_for(item) if within else roi
+                own = regions_for(region_files, item) if region_files else None
             except FileError as error:
                 fault = error.cause if error.path == item.path else str(error)
         tasks.append(
-            Task(item.path, os.path.join(source, name), os.path.join(link, name), stem, roi, fault)
+            Task(
+                item.path,
+                os.path.join(source, name),
+                os.path.join(link, name),
+                stem,
+                roi,
+                fault,
+                own,
+            )
         )
     return tasks
 
@@ -148,11 +174,12 @@ def inspect(job: Job, task: Task) -> State:
 def take_stamp(task: Task) -> list[int]:
     """Size and both times: a copy can keep the time of modification, but not that of change."""
     paths = [task.source, *task.within.files]
+    paths += [task.regions.name] if task.regions and task.regions.is_file else []
     paths += companions(task.source)
     return [n for s in map(os.stat, paths) for n in (s.st_size, s.st_mtime_ns, s.st_ctime_ns)]
 
 
-def unmeasured(status: str, message: str) -> list[Row]:
+def unmeasured(status: Status, message: str) -> list[Row]:
     return [{"status": status, "message": message}]
 
 
@@ -175,7 +202,7 @@ def _current(job: Job, task: Task, stamp: list[int], ending: str) -> record.Reco
         if os.path.dirname(other) == os.path.dirname(task.source) and os.path.exists(other):
             raise ColorsegError(f"{other} and {task.path} would share one output name; rename one")
         conflict = f"is the result of {other}"
-    elif found["recipe"] != job.recipe:
+    elif not job.made(found):
         conflict = "is from another model or other settings"
     else:
         return found if found["stamp"] == stamp else None

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from colorseg.batch.plan import Job, Task, unmeasured
 from colorseg.batch.work import process
 from colorseg.errors import ColorsegError, blame
-from colorseg.io.text import Row
+from colorseg.measure.table import Row
 from colorseg.tiles import Workers, threads, usable_cores
 
 _SMALL_FILE = 1 << 20  # bytes; see `assign`

@@ -9,10 +9,11 @@ from urllib.parse import quote
 
 from colorseg import __version__
 from colorseg.batch.plan import Job, Task
-from colorseg.batch.summaries import Results, text_draft
+from colorseg.batch.summaries import Results, Summary, text_draft
 from colorseg.io.model_file import to_bytes
-from colorseg.io.text import Row, one_line
-from colorseg.plots.preview import shrunk
+from colorseg.io.text import one_line
+from colorseg.measure.table import Row
+from colorseg.plots.preview import MaskPreview, shrunk
 
 START = '<!doctype html>\n<meta name="generator" content="colorseg">'
 _ORDER = ("failed", "warning", "pending", "ok")
@@ -53,7 +54,7 @@ def write_report(path: str, job: Job, results: Results) -> None:
     for _, rows in results():
         counts[_status(rows)] += 1
         found += sum(row["object_pixels"] or 0 for row in rows)
-        measured += sum(row["measured_pixels"] or 0 for row in rows)
+        measured += sum(row["measured_pixels"] or 0 for row in rows) // len(job.model.classes)
     side = 512 if counts.total() <= 200 else 160
     here = os.path.realpath(os.path.dirname(path))
     links = ", ".join(f'<a href="#{s}">{counts[s]:,} {s}</a>' for s in _ORDER if counts[s])
@@ -68,7 +69,7 @@ def write_report(path: str, job: Job, results: Results) -> None:
             )
             for task, rows in results():
                 if _status(rows) == status:
-                    page.write(_card(task, rows, here, side))
+                    page.write(_card(job, task, rows, here, side))
             page.write("</main>\n")
         settings = {
             "colorseg": __version__,
@@ -81,14 +82,17 @@ def write_report(path: str, job: Job, results: Results) -> None:
         page.write(f"<details><summary>The model</summary><pre>{model}</pre></details>\n")
 
 
+REPORT = Summary(lambda path: START, write_report)
+
+
 def _status(rows: list[Row]) -> str:
     return min((str(row["status"]) for row in rows), key=_ORDER.index)
 
 
-def _card(task: Task, rows: list[Row], here: str, side: int) -> str:
+def _card(job: Job, task: Task, rows: list[Row], here: str, side: int) -> str:
     parts = [f'<article class="{_status(rows)}"><h3>{_text(task.path)}</h3>']
     if rows[0]["recipe"]:
-        preview = task.stem + "_mask_preview.jpg"
+        preview = task.stem + MaskPreview.ending(job.model.classes)
         link = quote(os.fsencode(os.path.relpath(preview, here)))
         data = base64.b64encode(shrunk(preview, side)).decode()
         parts.append(f'<a href="./{link}"><img loading="lazy" alt="The outline of the mask" ')
@@ -96,11 +100,12 @@ def _card(task: Task, rows: list[Row], here: str, side: int) -> str:
     for row in rows:
         if row["message"]:
             parts.append(f"<p>{_text(row['message'])}</p>")
-        numbers = {"FloatImage": str(row["plane"])} if len(rows) > 1 else {}
+        keys = [k for k in ("plane", "region", "class") if len({r.get(k) for r in rows}) > 1]
+        numbers = {key.title(): str(row.get(key)) for key in keys}
         numbers |= {
-            title: form.format(row[k])
+            title: form.format(row.get(k))
             for k, (title, form) in _NUMBERS.items()
-            if row[k] is not None
+            if row.get(k) is not None
         }
         parts.append(_pairs(numbers))
     return "".join(parts) + "</article>\n"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from colorseg.batch.plan import Job, Task, inspect, unmeasured
 from colorseg.errors import ColorsegError
 from colorseg.io.outputs import atomic
-from colorseg.io.text import Row
+from colorseg.measure.table import Row
 
 if TYPE_CHECKING:
     from colorseg.batch.pools import Answers, Pool

@@ -6,41 +6,45 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TextIO
+from typing import NamedTuple, TextIO, cast
 
 from colorseg.batch.plan import Job, Task
-from colorseg.errors import FileError, blame
+from colorseg.errors import FileError, UsageError, blame
 from colorseg.io import text
 from colorseg.io.outputs import record
 from colorseg.io.outputs.atomic import Draft, check_writable, is_occupied
-from colorseg.io.text import Row
-from colorseg.pipeline.detection import OBJECT_COLUMNS, PACKED_COLUMNS, object_columns
-
-_COMMON = ("path", "plane", "status", "message", "width", "height")
-_MEASURES = (
-    "object_pixels", "area_fraction", "area_um2", "objects", "measured_pixels", "pixel_size_um",
-    "mean_r", "mean_g", "mean_b", "mean_score", "threshold",
-)  # fmt: skip
-TABLE_START = ",".join(_COMMON)
-OBJECTS_START = ",".join(("path", *OBJECT_COLUMNS))
+from colorseg.io.outputs.object_table import read_objects
+from colorseg.measure.objects import BASIC_COLUMNS, NAME_COLUMNS
+from colorseg.measure.table import DETECT_COLUMNS, Row
 
 Results = Callable[[], Iterable[tuple[Task, list[Row]]]]  # in the order of the inputs
 
+_OTHER_FORMATS = (
+    ".xls", ".xlsx", ".xlsm", ".ods", ".numbers", ".parquet", ".feather", ".arrow", ".json",
+    ".jsonl", ".xml", ".html", ".htm", ".pdf", ".h5", ".hdf5", ".sqlite", ".db", ".rds", ".mat",
+    ".gz", ".bz2", ".xz", ".zst", ".zip",
+)  # fmt: skip
 
-def columns(job: Job) -> tuple[str, ...]:
-    return (
-        *_COMMON,
-        *(_MEASURES if job.command == "detect" else ()),
-        "unexplained",
-        "drift",
-        "recipe",
-    )
+
+class Summary(NamedTuple):
+    start: Callable[[str], str]  # how such a file of this name begins
+    write: Callable[[str, Job, Results], None]
 
 
 def completed(job: Job, task: Task, rows: list[Row]) -> list[Row]:
     """Rows with every column. What is unknown is None."""
-    blank = dict.fromkeys(columns(job)) | {"path": task.path}
-    return [blank | row | {"recipe": job.recipe if "plane" in row else None} for row in rows]
+    blank = dict.fromkeys(job.settings.columns(job.command)) | {"path": task.path}
+    return [
+        cast(Row, blank | dict(row) | {"recipe": job.recipe if "plane" in row else None})
+        for row in rows
+    ]
+
+
+def _delimiter(path: str) -> str:
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in _OTHER_FORMATS:
+        raise UsageError(f"{path}: colorseg writes no {suffix} tables; name it .csv or .tsv")
+    return "\t" if suffix in (".tsv", ".tab") else ","
 
 
 def check_replaceable(path: str, start: str, job: Job, tasks: Sequence[Task]) -> None:
@@ -73,28 +77,41 @@ def text_draft(path: str) -> Iterator[TextIO]:
         draft.commit()
 
 
-def write_table(path: str, job: Job, results: Results) -> None:
+def _write_table(path: str, job: Job, results: Results) -> None:
     with text_draft(path) as file:
-        writer, names = csv.writer(file), columns(job)
+        writer, names = (
+            csv.writer(file, delimiter=_delimiter(path)),
+            job.settings.columns(job.command),
+        )
         writer.writerow(names)
         writer.writerows(text.cells(row, names) for _, rows in results() for row in rows)
 
 
-def write_objects(path: str, job: Job, results: Results) -> None:
+def _write_objects(path: str, job: Job, results: Results) -> None:
+    names = ("path", *BASIC_COLUMNS, "recipe", *job.settings.later_object_columns())
     with text_draft(path) as file:
-        writer = csv.writer(file)
-        writer.writerow(("path", *OBJECT_COLUMNS, "recipe"))
+        writer = csv.writer(file, delimiter=_delimiter(path))
+        writer.writerow(names)
         for task, rows in results():
             if not rows[0]["recipe"]:
                 continue
-            mask, (name,) = task.stem + "_mask.tif", text.cells(rows[0], ("path",))
+            mask = task.stem + job.outputs[0]
             with blame(mask):
                 found = record.read(mask)
-            if not found or found["recipe"] != job.recipe or "objects" not in found:
+            if not found or not job.made(found) or "objects" not in found:
                 raise FileError(mask, "another run has replaced it; run this one again")
-            for packed in record.read_objects(mask, found, PACKED_COLUMNS):
-                values = (c.tolist() for c in object_columns(packed, found["pixel_size"]).values())
-                writer.writerows((name, *row, job.recipe) for row in zip(*values, strict=True))
+            for part in read_objects(mask, found):
+                columns = {name: values.tolist() for name, values in part.items()}
+                for name in NAME_COLUMNS:
+                    safe = {v: text.cells({name: v}, (name,))[0] for v in set(columns[name])}
+                    columns[name] = [safe[value] for value in columns[name]]
+                for name in ("path", "recipe"):
+                    columns[name] = text.cells(rows[0], (name,)) * len(part["area"])
+                writer.writerows(zip(*(columns[name] for name in names), strict=True))
+
+
+TABLE = Summary(lambda path: _delimiter(path).join(DETECT_COLUMNS[:6]), _write_table)
+OBJECTS = Summary(lambda path: _delimiter(path).join(("path", *BASIC_COLUMNS)), _write_objects)
 
 
 def _recipe_at(path: str) -> str | None:

@@ -10,7 +10,7 @@ from colorseg.batch.plan import Job, Task, inspect, take_stamp, unmeasured
 from colorseg.errors import FileError, blame
 from colorseg.io.outputs import record
 from colorseg.io.outputs.atomic import Busy, Draft
-from colorseg.io.text import Row
+from colorseg.measure.table import Row
 from colorseg.tiles import Workers
 
 
@@ -39,7 +39,7 @@ def process(job: Job, task: Task, workers: Workers, alone: bool) -> list[Row] | 
                 "rows": rows,
             }
             for ending in missing:
-                record.append(files[ending], made | extras if ending == "_mask.tif" else made)
+                record.append(files[ending], made | extras if ending == job.outputs[0] else made)
             for ending in reversed(missing):
                 drafts[ending].commit()
             return rows

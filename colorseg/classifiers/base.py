@@ -4,10 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from colorseg.core import runs
 from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
 from colorseg.core.scene import Scene
 
-LEFT_OUT = 255  # the label of an ignored or foreign colour, which counts like a transparent pixel
+LEFT_OUT = runs.LEFT_OUT  # 255: an ignored or foreign colour, treated like a transparent pixel
 LARGEST_SIGMA = 25  # halos, and with them memory, grow with it
 
 Json = dict[str, Any]

@@ -65,8 +65,6 @@ class MixtureModel:
         """The distance of each colour to the boundary, positive on the object's side."""
         if metric == "dp":
             return distance.perpendicular(pixels, self.boundary)
-        if metric == "dl" and self.linear_boundary.is_empty():
-            raise ColorsegError("the boundary of dl is empty: the classes have the same mean")
         da = distance.algebraic(pixels, self.linear_boundary if metric == "dl" else self.boundary)
         if metric != "da-scaled" or self._power == (1, 1):
             return da

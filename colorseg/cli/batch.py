@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from colorseg.cli import options
 from colorseg.cli.output import SOME_FAILED, say
-from colorseg.errors import blame
 
 if TYPE_CHECKING:
-    from colorseg.batch.plan import Job, Task
-    from colorseg.io.regions import Within
+    from colorseg.batch.api import OnImage
+    from colorseg.measure.table import Row
+    from colorseg.pipeline.settings import Command
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -39,12 +38,18 @@ shared_options = options.together(
         help="The folder to write to.",
     ),
     click.option(
-        "--table", type=options.FILE, help="Write a CSV row for each plane of each input."
+        "--table",
+        type=options.FILE,
+        help="Write a row for each plane, region and class: .csv or .tsv.",
     ),
-    click.option("--json", is_flag=True, help="Print the rows as JSON Lines, as they finish."),
+    click.option(
+        "--json", "as_json", is_flag=True, help="Print the rows as JSON Lines, as they finish."
+    ),
     click.option("--preview", is_flag=True, help="Also write a small picture of each result."),
     click.option(
-        "--pixel-size", type=float, metavar="UM", help="In micrometres, where a file has none."
+        "--pixel-size",
+        metavar="SIZE",
+        help="Such as 0.5um, 0.25mm or 600dpi. It wins over the file's.",
     ),
     options.images,
     click.option(
@@ -64,136 +69,63 @@ shared_options = options.together(
 )
 
 
-def run_command(command: str, given: dict[str, Any]) -> None:
-    from colorseg.batch.plan import make_tasks
+def run_command(
+    command: Command, inputs: Sequence[str], null: bool, as_json: bool, **keywords: Any
+) -> None:
+    """The other options have the names of the keywords of `run_batch`."""
+    from colorseg.batch.api import run_batch
 
-    job, within = _job(command, given)
-    tasks = make_tasks(job, options.find_images(given, job.folder), within, given["shard"])
-    counts = _list(job, tasks, given["json"]) if given["dry_run"] else _run(job, tasks, given)
-    if sys.stderr.isatty():
-        say(
-            ", ".join(f"{count} {status}" for status, count in counts.items())
-            or "No images were found"
+    announce = partial(_list if keywords["dry_run"] else _announce, as_json=as_json)
+    with _progress(announce, as_json, shown=not keywords["dry_run"]) as on_image:
+        counts = run_batch(
+            command, inputs=options.paths(inputs, null), on_image=on_image, **keywords
         )
+    if sys.stderr.isatty():
+        summary = ", ".join(f"{count} {status}" for status, count in counts.items())
+        say(summary or "No images were found")
     click.get_current_context().exit(SOME_FAILED if counts["failed"] else 0)
 
 
-def _job(command: str, given: dict[str, Any]) -> tuple[Job, Within]:
-    from colorseg.batch.plan import Job
-    from colorseg.io.formats.image import Reading
-    from colorseg.io.model_file import load_model, model_hash
-    from colorseg.io.regions import Within
-    from colorseg.pipeline.settings import Settings, check_outputs, tuned
-
-    model, folder = load_model(given["model"]), os.path.realpath(given["output"])
-    with blame(given["model"]):
-        check_outputs(model, command, given["floats"])
-    settings = Settings(
-        Reading(given["bit_depth"], given["channels"]),
-        given["pixel_size"],
-        given.get("threshold"),
-        given.get("min_area") or 0,
-        given.get("fill_holes", False),
-    )
-    within = Within.parse(given["within"], given["outside"]).resolved()
-    job = Job(
-        command,
-        tuned(model, given.get("sigma"), given.get("window")),
-        model_hash(model),
-        folder,
-        tuple(dict.fromkeys(given["floats"])),
-        settings,
-        within.seen_from(folder),
-        preview=given["preview"] or bool(given.get("report")),
-        objects=bool(given.get("objects")),
-        overwrite=given["overwrite"],
-        min_age=given["min_age"],
-    )
-    return job, within
-
-
-def _list(job: Job, tasks: Sequence[Task], as_json: bool) -> Counter[str]:
-    from colorseg.batch.plan import inspect
+def _list(rows: list[Row], as_json: bool) -> None:
     from colorseg.io.text import one_line
 
-    counts: Counter[str] = Counter()
-    for task in tasks:
-        rows = inspect(job, task).rows
-        counts[rows[0]["status"] if rows else "to do"] += 1
-        if rows is None:
-            click.echo(
-                json.dumps({"path": task.path, "status": "pending"})
-                if as_json
-                else one_line(task.path)
-            )
-        elif rows[0]["status"] == "failed":
-            say(f"colorseg: failed: {task.path}: {rows[0]['message']}")
-    return counts
+    row = rows[0]
+    if "message" not in row:
+        click.echo(json.dumps(row) if as_json else one_line(row["path"]))
+    elif row["status"] == "failed":
+        say(f"colorseg: failed: {row['path']}: {row['message']}")
 
 
-def _run(job: Job, tasks: Sequence[Task], given: dict[str, Any]) -> Counter[str]:
-    from colorseg.batch import report, summaries
-    from colorseg.batch.run import run
-    from colorseg.io.outputs.atomic import check_writable
-    from colorseg.io.text import Row
-    from colorseg.spool import Spool
-
-    kinds = {
-        "table": (summaries.TABLE_START, summaries.write_table),
-        "objects": (summaries.OBJECTS_START, summaries.write_objects),
-        "report": (report.START, report.write_report),
-    }
-    wanted = [(given[name], *kind) for name, kind in kinds.items() if given.get(name)]
-    if len({os.path.realpath(path) for path, _, _ in wanted}) < len(wanted):
-        raise click.UsageError("--table, --objects and --report each need a file of their own")
-    check_writable(given["output"])
-    for path, start, _ in wanted:
-        summaries.check_replaceable(path, start, job, tasks)
-
-    counts: Counter[str] = Counter()
-    places = [0] * len(tasks)
-    with Spool[list[Row]](job.folder, in_memory=1 << 20) as kept:
-        with (
-            closing(run(job, tasks, given["jobs"], given["scheduler"])) as finished,
-            _progress(len(tasks)) as advance,
-        ):
-            for index, found in finished:
-                rows = summaries.completed(job, tasks[index], found)
-                if wanted:
-                    places[index] = kept.append(rows)
-                counts.update(row["status"] for row in rows)
-                advance(rows, given["json"])
-        for path, _, write in wanted:
-            write(
-                path, job, lambda: ((task, kept[i]) for task, i in zip(tasks, places, strict=True))
-            )
-    return counts
-
-
-def _announce(rows: list[dict[str, Any]], as_json: bool) -> None:
+def _announce(rows: list[Row], as_json: bool) -> None:
+    """The rows of a plane's regions and classes share its warning, which is said once."""
+    is_stack, said = len({row["plane"] for row in rows}) > 1, set()
     for row in rows:
-        if row["status"] in ("failed", "warning"):
-            plane = f" (plane {row['plane']})" if len(rows) > 1 else ""
+        if row["status"] in ("failed", "warning") and (row["plane"], row["message"]) not in said:
+            said.add((row["plane"], row["message"]))
+            plane = f" (plane {row['plane']})" if is_stack else ""
             say(f"colorseg: {row['status']}: {row['path']}{plane}: {row['message']}")
         if as_json:
             click.echo(json.dumps(row))
 
 
 @contextmanager
-def _progress(total: int) -> Iterator[Callable[[list[dict[str, Any]], bool], None]]:
+def _progress(
+    announce: Callable[[list[Row]], None], as_json: bool, shown: bool
+) -> Iterator[OnImage]:
     """Yield the function that announces an image, under a bar if someone is watching."""
-    if not sys.stderr.isatty():
-        yield _announce
+    if not (shown and sys.stderr.isatty()):
+        yield lambda rows, images: announce(rows)
         return
     from tqdm import tqdm
 
     tqdm.monitor_interval = 0  # no thread, as the run may fork
-    with tqdm(total=total, unit="image", leave=False) as bar:
+    with tqdm(unit="image", leave=False) as bar:
 
-        def advance(rows: list[dict[str, Any]], as_json: bool) -> None:
+        def advance(rows: list[Row], images: int) -> None:
+            bar.total = images
             if as_json or any(row["message"] for row in rows):
                 bar.clear()
-                _announce(rows, as_json)
+                announce(rows)
                 bar.refresh()
             bar.update()
 

@@ -20,17 +20,20 @@ def _threshold(text: str) -> float | str:
 @click.option("--window", type=int, help="Of the published local deviation. Default: 3.")
 @click.option(
     "--save",
-    "floats",
     multiple=True,
-    type=click.Choice(["snr", "chi2", "fused"]),
+    type=click.Choice(["labels", "snr", "chi2", "fused"]),
     help="Also write this float image. Repeatable.",
 )
 @click.option("--min-area", metavar="AREA", help="Drop smaller objects: pixels, or such as 20um2.")
+@click.option("--max-area", metavar="AREA", help="Drop larger objects.")
+@click.option("--exclude-edges", is_flag=True, help="Drop objects that touch the image's border.")
+@options.roi("--regions", "Write rows for each shape or label value.")
+@click.option("--grid", metavar="ROWSxCOLUMNS", help="Write rows for each well: A1, A2, ...")
 @click.option("--fill-holes", is_flag=True, help="Add what an object encloses to it.")
 @click.option("--objects", type=options.FILE, help="Write a CSV row for each object.")
 @click.option("--report", type=options.FILE, help="Write an HTML page for the batch, and previews.")
 @batch.shared_options
-def command(**given: Any) -> None:
+def command(**keywords: Any) -> None:
     """Write masks, and measure the object.
 
     The model is from `fit` or `train-weights`. Masks are DIR/<stem>_mask.tif. Repeating the
@@ -40,4 +43,4 @@ def command(**given: Any) -> None:
     Example:
       colorseg detect -m model.json images/ -o masks/ --table areas.csv
     """
-    batch.run_command("detect", given)
+    batch.run_command("detect", **keywords)

@@ -8,14 +8,13 @@ from colorseg.cli import batch, options
 @click.command("transform", epilog=options.ROI_HELP)
 @click.option(
     "--metric",
-    "floats",
     multiple=True,
     default=["dp"],
     type=click.Choice(["dp", "da", "dl", "da-scaled"]),
     help="The distance to write. Repeatable. Default: dp.",
 )
 @batch.shared_options
-def command(**given: Any) -> None:
+def command(**keywords: Any) -> None:
     """Write each pixel's distance to the class boundary.
 
     Outputs are float TIFFs, DIR/<stem>_<metric>.tif, positive on the object's side. dp is the
@@ -25,4 +24,4 @@ def command(**given: Any) -> None:
     Example:
       colorseg transform -m model.json images/ -o features/ --metric dp --metric dl
     """
-    batch.run_command("transform", given)
+    batch.run_command("transform", **keywords)

@@ -1,102 +1,191 @@
-"""Masks as runs of like pixels, and their connected components.
+"""Run-length encoded label images, and their connected components.
 
-Sums are integers, so that they do not depend on where blocks cut the runs.
+A run is a stretch of one row with one label. It carries the sums of its pixels' values, so that
+objects can be measured after the pixels are gone. Sums are integers: they do not depend on where
+blocks cut the runs.
 """
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from colorseg.core.arrays import Array, FloatImage, Integers, Pixels
+from colorseg.core.arrays import Array, Integers
 from colorseg.core.jit import Kernel, inline
 
-BACKGROUND, OBJECT, LEFT_OUT = 0, 1, 2  # the states of a pixel
-PER_LEVEL = 257 * 16  # the unit of the sums: exact for 8- and 16-bit colours
+Runs = Array  # of `run_dtype`, in raster order unless stated
+Components = Array  # of `component_dtype`
 
-# Columns of runs (n, 8), which are in raster order. SCORE closes the sums.
-ROW, START, STOP, STATE, RED, GREEN, BLUE, SCORE = range(8)
-# Columns of components (n, 11). These are summed, then come minima, then maxima. SUM_X holds
-# twice the sum, FIRST is the place of the first pixel, and RIGHT and BOTTOM lie just outside.
-AREA, SUM_X, SUM_Y, SUM_RED, SUM_GREEN, SUM_BLUE, FIRST, LEFT, TOP, RIGHT, BOTTOM = range(11)
-ROW_STRIDE = 1 << 32  # FIRST is row * ROW_STRIDE + column
+LEFT_OUT = 255  # the label of a pixel that does not count, as if it were transparent
+SUM_UNIT = 257 * 16  # sums count this many for a level, which is exact for 8- and 16-bit colours
+ROW_STRIDE = 1 << 32  # a pixel's place in raster order is row * ROW_STRIDE + column
 
 
-def extract(
-    states: Array, pixels: Pixels, score: FloatImage, top: int, left: int, keep_all: bool
-) -> Integers:
-    """The runs of `states` (uint8): the object's, or all.
+@cache
+def run_dtype(sums: int) -> np.dtype[Any]:
+    return np.dtype(
+        [
+            ("row", "i4"),
+            ("start", "i4"),
+            ("stop", "i4"),  # just past the last pixel
+            ("label", "i4"),
+            ("piece", "i4"),  # tells apart objects of one class that touch
+            ("object", "i4"),  # the number of its object, once objects are numbered
+            ("offset", "i8"),  # where its pixels' values are kept, if they are
+            ("sums", "i8", (sums,)),
+        ]
+    )
 
-    The states are those of the part of `pixels` and `score` that begins at (top, left).
+
+@cache
+def component_dtype(sums: int) -> np.dtype[Any]:
+    return np.dtype(
+        [
+            ("first", "i8"),  # the place of its first pixel, which identifies it
+            ("label", "i4"),  # of its first run
+            ("piece", "i4"),
+            ("top", "i4"),
+            ("left", "i4"),
+            ("bottom", "i4"),  # just outside, as is `right`
+            ("right", "i4"),
+            ("area", "i8"),
+            ("sum_x", "i8"),
+            ("sum_y", "i8"),
+            ("sums", "i8", (sums,)),
+        ]
+    )
+
+
+def places(runs: Runs) -> Integers:
+    """The place in raster order of each run's first pixel."""
+    found: Integers = runs["row"] * np.int64(ROW_STRIDE) + runs["start"]
+    return found
+
+
+def lengths(runs: Runs) -> Array:
+    found: Array = runs["stop"] - runs["start"]
+    return found
+
+
+def join(parts: Sequence[Array]) -> Array:
+    """`np.concatenate` for runs or components. As plain bytes it is several times faster."""
+    filled = [part for part in parts if len(part)] or parts[:1]
+    if len(filled) == 1:
+        return filled[0]
+    return np.concatenate([part.view(np.uint8) for part in filled]).view(parts[0].dtype)
+
+
+def merge(parts: Sequence[Runs]) -> Runs:
+    """Join runs, and put them in raster order."""
+    runs = join(parts)
+    return runs.take(np.argsort(places(runs), kind="stable"))
+
+
+def encode(labels: Array, sums: int, background: bool = False, breaks: Array | None = None) -> Runs:
+    """The runs of a uint8 label image, with sums of zero.
+
+    Runs of label 0 are left out unless `background` is set. A new run also starts wherever the
+    boolean image `breaks` is true.
     """
-    changes = np.empty(states.shape, bool)
-    changes[:, 0] = True
-    np.not_equal(states[:, 1:], states[:, :-1], out=changes[:, 1:])
-    starts = np.flatnonzero(changes)
-    stops, state = np.append(starts[1:], states.size), states.ravel()[starts]
-    if not keep_all:
-        chosen = state == OBJECT
-        starts, stops, state = starts[chosen], stops[chosen], state[chosen]
-    runs = np.zeros((len(starts), 8), np.int64)
-    runs[:, ROW], runs[:, START] = np.divmod(starts, states.shape[1])
-    runs[:, STOP], runs[:, STATE] = runs[:, START] + stops - starts, state
-    runs[:, :STATE] += (top, left, left)
-    _sum_runs(pixels.flat(), pixels.scale * PER_LEVEL, np.ascontiguousarray(score), runs)
+    is_start = np.empty(labels.shape, bool)
+    is_start[:, 0] = True
+    np.not_equal(labels[:, 1:], labels[:, :-1], out=is_start[:, 1:])
+    if breaks is not None:
+        is_start |= breaks
+    starts = np.flatnonzero(is_start)
+    rows, columns = np.divmod(starts, labels.shape[1])
+    stops, label = columns + np.diff(starts, append=labels.size), labels[rows, columns]
+    kept = slice(None) if background else np.flatnonzero(label)
+    runs = np.zeros(len(label[kept]), run_dtype(sums))
+    runs["row"], runs["start"], runs["stop"] = rows[kept], columns[kept], stops[kept]
+    runs["label"] = label[kept]
     return runs
 
 
-def left_out(top: int, left: int, bottom: int, right: int, keep_all: bool) -> Integers:
-    """What `extract` gives for a window in which no pixel counts."""
-    runs = np.zeros((bottom - top if keep_all else 0, 8), np.int64)
-    runs[:, ROW], runs[:, START : STATE + 1] = top + np.arange(len(runs)), (left, right, LEFT_OUT)
-    return runs
+def add_sums(runs: Runs, offsets: Integers, values: Sequence[tuple[Array, float]]) -> None:
+    """Fill in the sums of each run.
+
+    `values` are pairs of a flat array and the scale of its unit: first the colours, with three
+    numbers for each pixel, then any with one. A run's pixels begin at its offset in them.
+    """
+    (colours, scale), *others = values
+    _sum_colours(runs, offsets, colours, scale * SUM_UNIT)
+    for column, (plane, scale) in enumerate(others, start=3):
+        _sum_values(runs, offsets, plane, scale * SUM_UNIT, column)
 
 
-def paint(runs: Integers, top: int, height: int, width: int) -> Array:
-    """The rows from `top` on as a mask image: 255 for the object."""
-    runs = runs[runs[:, STATE] == OBJECT]
-    edges = ((runs[:, ROW] - top) * width)[:, None] + runs[:, START : STOP + 1]
-    mask = np.zeros((height, width), np.uint8)
-    _paint(edges, mask.ravel())
-    return mask
+def pixel_indices(offsets: Integers, counts: Array) -> Integers:
+    """The index of every pixel of the runs that begin at `offsets` and have these lengths."""
+    shifts = offsets - (np.cumsum(counts) - counts)
+    indices: Integers = np.repeat(shifts, counts)
+    indices += np.arange(len(indices))
+    return indices
+
+
+def paint(runs: Runs, values: Array, top: int, shape: tuple[int, int], left: int = 0) -> Array:
+    """The image from (top, left) on, in which each run has its value, and the rest is 0."""
+    image = np.zeros(shape, values.dtype)
+    _paint(runs, np.ascontiguousarray(values), top, left, image)
+    return image
 
 
 def connect(
-    runs: Integers, rim: Integers, rim_labels: Integers, carried: Integers, diagonal: bool
-) -> tuple[Integers, Integers, Integers]:
+    runs: Runs, rim: Runs, rim_labels: Integers, carried: Components, diagonal: bool, by_class: bool
+) -> tuple[Integers, Integers, Components]:
     """Label runs that continue the `carried` components, whose runs in the row above are `rim`.
 
-    Return the label of each run, the label of each carried component, and the components.
-    Labels follow the carried components, then the order in which the new ones begin.
+    Runs that touch are connected: at corners too if `diagonal`, and only those of one label and
+    piece if `by_class`. Return the component of each run, that of each carried component, and the
+    components. They follow the carried components, then the order in which the new ones begin.
     """
     roots = np.empty(len(carried) + len(runs), np.int64)
     nodes = np.concatenate([rim_labels, np.arange(len(carried), len(roots))])
-    count = _label(np.concatenate([rim, runs]), nodes, int(diagonal), roots)
-    components = np.zeros((count, 11), np.int64)
-    components[:, FIRST:RIGHT] = np.iinfo(np.int64).max
-    _gather(np.ascontiguousarray(runs), carried, roots, components)
+    count = _label(join([rim, runs]), nodes, int(diagonal), by_class, roots)
+    components = np.zeros(count, carried.dtype)
+    _gather(runs, carried, roots, components)
     return roots[len(carried) :], roots[: len(carried)], components
 
 
 @Kernel
-def _sum_runs(rgb: Array, scale: float, score: FloatImage, runs: Integers) -> None:
+def _sum_colours(runs: Runs, offsets: Integers, rgb: Array, scale: float) -> None:
+    whole = int(scale)
     for k in range(len(runs)):
-        if runs[k, STATE] == LEFT_OUT:
-            continue
-        scores = score[runs[k, ROW], runs[k, START] : runs[k, STOP]]
-        colours = rgb[3 * (runs[k, ROW] * score.shape[1] + runs[k, START]) :]
-        red = green = blue = total = 0
-        for i in range(len(scores)):
-            red += int(colours[3 * i] * scale + 0.5)
-            green += int(colours[3 * i + 1] * scale + 0.5)
-            blue += int(colours[3 * i + 2] * scale + 0.5)
-            total += int(np.float64(scores[i]) * PER_LEVEL)
-        runs[k, RED], runs[k, GREEN], runs[k, BLUE], runs[k, SCORE] = red, green, blue, total
+        run = runs[k]
+        count = run["stop"] - run["start"]
+        colours = rgb[3 * offsets[k] : 3 * (offsets[k] + count)]
+        red = green = blue = 0
+        if whole == scale and rgb.itemsize < 4:  # integers, which need no rounding
+            for i in range(count):
+                red += int(colours[3 * i])
+                green += int(colours[3 * i + 1])
+                blue += int(colours[3 * i + 2])
+            red, green, blue = red * whole, green * whole, blue * whole
+        else:
+            for i in range(count):
+                red += int(colours[3 * i] * scale + 0.5)
+                green += int(colours[3 * i + 1] * scale + 0.5)
+                blue += int(colours[3 * i + 2] * scale + 0.5)
+        run["sums"][0], run["sums"][1], run["sums"][2] = red, green, blue
 
 
 @Kernel
-def _paint(edges: Integers, mask: Array) -> None:
-    for k in range(len(edges)):
-        pixels = mask[edges[k, 0] : edges[k, 1]]
+def _sum_values(runs: Runs, offsets: Integers, plane: Array, scale: float, column: int) -> None:
+    for k in range(len(runs)):
+        values = plane[offsets[k] : offsets[k] + runs[k]["stop"] - runs[k]["start"]]
+        total = 0
+        for i in range(len(values)):
+            total += int(np.float64(values[i]) * scale)
+        runs[k]["sums"][column] = total
+
+
+@Kernel
+def _paint(runs: Runs, values: Array, top: int, left: int, image: Array) -> None:
+    for k in range(len(runs)):
+        run, value = runs[k], values[k]
+        pixels = image[run["row"] - top, run["start"] - left : run["stop"] - left]
         for i in range(len(pixels)):
-            pixels[i] = 255
+            pixels[i] = value
 
 
 @inline
@@ -113,23 +202,30 @@ def _unite(parent: Integers, one: int, other: int) -> None:
     parent[max(one, other)] = min(one, other)
 
 
+@inline
+def _alike(one: Any, other: Any, by_class: bool) -> bool:
+    return not by_class or (one["label"] == other["label"] and one["piece"] == other["piece"])
+
+
 @Kernel
-def _label(runs: Integers, nodes: Integers, reach: int, parent: Integers) -> int:
+def _label(runs: Runs, nodes: Integers, reach: int, by_class: bool, parent: Integers) -> int:
     """Union-find over the runs' nodes. Replace each parent by its label; return their number."""
     for node in range(len(parent)):
         parent[node] = node
     above = 0
     for k in range(1, len(runs)):
-        row, start, stop = runs[k, ROW], runs[k, START], runs[k, STOP]
-        if runs[k - 1, ROW] == row and runs[k - 1, STOP] == start:
+        run, before = runs[k], runs[k - 1]
+        row, start, stop = run["row"], run["start"], run["stop"]
+        if before["row"] == row and before["stop"] == start and _alike(before, run, by_class):
             _unite(parent, nodes[k - 1], nodes[k])
-        while runs[above, ROW] < row - 1 or (
-            runs[above, ROW] == row - 1 and runs[above, STOP] + reach <= start
+        while runs[above]["row"] < row - 1 or (
+            runs[above]["row"] == row - 1 and runs[above]["stop"] + reach <= start
         ):
             above += 1
         j = above
-        while runs[j, ROW] == row - 1 and runs[j, START] < stop + reach:
-            _unite(parent, nodes[j], nodes[k])
+        while runs[j]["row"] == row - 1 and runs[j]["start"] < stop + reach:
+            if _alike(runs[j], run, by_class):
+                _unite(parent, nodes[j], nodes[k])
             j += 1
     count = 0
     for node in range(len(parent)):  # a parent comes before its children, so it has its label
@@ -141,25 +237,37 @@ def _label(runs: Integers, nodes: Integers, reach: int, parent: Integers) -> int
     return count
 
 
+@inline
+def _add(whole: Any, part: Any) -> None:
+    """Add a part to a component, which may be empty so far."""
+    if whole["area"] == 0:
+        whole["first"], whole["top"], whole["left"] = part["first"], part["top"], part["left"]
+    if part["first"] <= whole["first"]:
+        whole["first"], whole["label"], whole["piece"] = part["first"], part["label"], part["piece"]
+    whole["top"], whole["left"] = min(whole["top"], part["top"]), min(whole["left"], part["left"])
+    whole["bottom"] = max(whole["bottom"], part["bottom"])
+    whole["right"] = max(whole["right"], part["right"])
+    whole["area"] += part["area"]
+    whole["sum_x"] += part["sum_x"]
+    whole["sum_y"] += part["sum_y"]
+
+
 @Kernel
-def _gather(runs: Integers, carried: Integers, labels: Integers, components: Integers) -> None:
-    part = np.empty(11, np.int64)
-    for node in range(len(labels)):
-        if node < len(carried):
-            for column in range(11):
-                part[column] = carried[node, column]
-        else:
-            run = runs[node - len(carried)]
-            row, start, stop = run[ROW], run[START], run[STOP]
-            area = stop - start
-            part[AREA], part[SUM_X], part[SUM_Y] = area, area * (start + stop - 1), area * row
-            part[SUM_RED], part[SUM_GREEN], part[SUM_BLUE] = run[RED], run[GREEN], run[BLUE]
-            part[FIRST], part[LEFT], part[TOP] = row * ROW_STRIDE + start, start, row
-            part[RIGHT], part[BOTTOM] = stop, row + 1
-        whole = components[labels[node]]
-        for column in range(FIRST):
-            whole[column] += part[column]
-        for column in range(FIRST, RIGHT):
-            whole[column] = min(whole[column], part[column])
-        for column in range(RIGHT, 11):
-            whole[column] = max(whole[column], part[column])
+def _gather(runs: Runs, carried: Components, labels: Integers, components: Components) -> None:
+    for k in range(len(carried)):
+        whole = components[labels[k]]
+        _add(whole, carried[k])
+        for column in range(len(whole["sums"])):
+            whole["sums"][column] += carried[k]["sums"][column]
+    scratch = np.empty(1, components.dtype)
+    for k in range(len(runs)):
+        run, whole, part = runs[k], components[labels[len(carried) + k]], scratch[0]
+        row, start, stop = np.int64(run["row"]), np.int64(run["start"]), np.int64(run["stop"])
+        part["first"] = row * ROW_STRIDE + start
+        part["label"], part["piece"] = run["label"], run["piece"]
+        part["top"], part["left"], part["bottom"], part["right"] = row, start, row + 1, stop
+        part["area"], part["sum_y"] = stop - start, (stop - start) * row
+        part["sum_x"] = (stop - start) * (start + stop - 1) // 2
+        _add(whole, part)
+        for column in range(len(whole["sums"])):
+            whole["sums"][column] += run["sums"][column]

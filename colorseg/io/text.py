@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +98,7 @@ def to_numbers(columns: dict[str, list[tuple[int, str]]]) -> dict[str, list[floa
     }
 
 
-def cells(row: Row, columns: tuple[str, ...]) -> list[object]:
+def cells(row: Mapping[str, object], columns: tuple[str, ...]) -> list[object]:
     """A row for a CSV writer, in which a spreadsheet finds no formula."""
     return [_as_text(row.get(column), column == "path") for column in columns]
 

@@ -1,176 +1,256 @@
-"""From scores to a mask, its objects and its numbers."""
+"""`detect` on one image: from classified blocks to objects, outputs and rows."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 
 import numpy as np
 
-from colorseg import objects
-from colorseg.classifiers import Classifier
 from colorseg.core import runs as rl
 from colorseg.core.arrays import Array, Integers, Mask
 from colorseg.core.markowitz import isodata
-from colorseg.io.formats.pixel_size import Size
-from colorseg.io.text import Row
-from colorseg.objects import Labelled
-from colorseg.pipeline.quality import warn
+from colorseg.core.runs import LEFT_OUT, Components, Runs
+from colorseg.errors import ColorsegError, FileError, UsageError
+from colorseg.io.formats.search import Found
+from colorseg.io.outputs.base import ResultBand, Tile
+from colorseg.io.regions import Matcher, Roi, RoiLike
+from colorseg.measure import objects as object_table
+from colorseg.measure.regions import Regions, borders
+from colorseg.measure.rows import SUMS, class_rows
+from colorseg.measure.table import Row, warn
+from colorseg.measure.totals import Totals
+from colorseg.objects import cleaning, labelling
+from colorseg.objects.bands import Band, bands
+from colorseg.objects.labelling import Labelled
 from colorseg.pipeline.settings import Settings
-from colorseg.pipeline.stream import Pass
+from colorseg.pipeline.stream import Pipeline, Plane
 from colorseg.tiles import Block, Window
 
-OBJECT_COLUMNS = (
-    "plane", "object", "area", "area_um2", "centroid_x", "centroid_y",
-    "x", "y", "width", "height", "mean_r", "mean_g", "mean_b",
-)  # fmt: skip
-PACKED_COLUMNS = 13  # of objects as they are handed on: plane, number, then a row of components
 
-
-@dataclass
-class _Totals:
-    threshold: float
-    measured: int = 0
-    objects: int = 0
-    pixels: int = 0
-    sums: Array = field(default_factory=lambda: np.zeros(4, object))  # R, G, B, score; unbounded
-
-    def add(self, item: Labelled) -> Labelled:
-        runs = item.band.runs if item.members.all() else item.band.runs[item.members]
-        sums = runs.sum(axis=0).tolist()
-        self.objects += item.gained
-        self.pixels += sums[rl.STOP] - sums[rl.START]
-        self.sums += sums[rl.RED :]
-        return item
-
-
-@dataclass
+@dataclass(frozen=True)
 class Detection:
-    """Pull `bands` to the end; `rows` is then complete."""
+    """What `detect` needs besides the pipeline."""
 
-    model: Classifier
-    run: Pass
-    settings: Settings
-    on_objects: Callable[[Integers], object] | None = None
-    scratch: str | None = None  # the folder for what does not fit in memory
-    _totals: dict[int, _Totals] = field(default_factory=dict)
+    band_rows: int  # the height of the bands that outputs get
+    regions: Regions | None
+    scratch: str | None  # the folder for what does not fit in memory
+    names: object_table.Names
+    warnings: Sequence[str] = ()  # for every row
 
-    def bands(self, rows: int) -> Iterator[tuple[int, objects.Band]]:
-        """The final mask, plane after plane, in bands of `rows` rows."""
-        for plane, band, begun in self.run.planes(lambda plane: self._bands_of(plane, rows)):
-            if self.on_objects is not None and begun is not None:
-                self.on_objects(begun)
-            yield plane, band
+    @classmethod
+    @contextmanager
+    def of(
+        cls, pipeline: Pipeline, roi: Roi | None, band_rows: int, scratch: str | None = None
+    ) -> Iterator["Detection"]:
+        """`roi` is the image's own file of `--regions`."""
+        image, within, regions = pipeline.image, pipeline.within, None
+        with roi.over(image, all_classes=True) if roi else nullcontext() as drawn:
+            if drawn is not None:
+                if not (parts := drawn.parts()):
+                    raise ColorsegError("--regions has no region for it")
+                fields = ((part.name, part.class_name, part.frame, part.planes) for part in parts)
+                names, classes, frames, planes = zip(*fields, strict=True)
+                regions = Regions(names, classes, frames, planes, drawn.read_parts)
+            elif wells := pipeline.settings.wells:
+                regions = Regions.grid(
+                    within.frame if within else image.frame, *wells, image.planes
+                )
+            texts = object_table.Names(pipeline.model.classes, regions.names if regions else ())
+            yield cls(band_rows, regions, scratch, texts, drawn.warnings if drawn else ())
 
-    def paint(self, band: objects.Band) -> tuple[Window, Array]:
-        window = Window(band.top, 0, band.bottom, self.run.image.frame.right)
-        return window, rl.paint(band.runs, band.top, *window.shape)
 
-    def rows(self) -> list[Row]:
-        size = self.settings.pixel_size_of(self.run.image)
-        rows = self.run.rows(self.model.scene)
-        for plane, row in enumerate(rows):
-            totals = self._totals[plane]
-            pixels, measured = totals.pixels, totals.measured
-            means = [round(s / rl.PER_LEVEL / pixels, 3) if pixels else None for s in totals.sums]
-            row |= {
-                "object_pixels": pixels,
-                "area_fraction": pixels / measured if measured else None,
-                "area_um2": _tidy(pixels * size[0] * size[1]) if size else None,
-                "objects": totals.objects,
-                "measured_pixels": measured,
-                "pixel_size_um": _tidy(math.sqrt(size[0] * size[1])) if size else None,
-                **dict(zip(("mean_r", "mean_g", "mean_b", "mean_score"), means, strict=True)),
-                "threshold": None if math.isnan(totals.threshold) else totals.threshold,
-            }
-            if not measured:
+def parse_regions(regions: RoiLike | None, settings: Settings) -> Roi | None:
+    if regions is not None and settings.wells:
+        raise UsageError("give either --regions or --grid")
+    return None if regions is None else Roi.parse(regions).resolved()
+
+
+def regions_for(matcher: Matcher, item: Found) -> Roi:
+    """An image's own file of `--regions`, which every image must have."""
+    if (own := matcher.roi_for(item)) is None:
+        raise FileError(item.path, f"--regions has nothing for it: {matcher.why_not}")
+    return own
+
+
+def detect_image(pipeline: Pipeline, detection: Detection) -> list[Row]:
+    """Write the outputs, and return a row for each plane, region and object class."""
+    for output in pipeline.outputs:
+        output.start(detection.names)
+    rows = []
+    for start, found in pipeline.run(lambda plane: _PlaneDetection(plane, detection).run()):
+        for measured in found:
+            row = start.copy()
+            row.update(measured)
+            row["status"], row["message"] = start["status"], start["message"]
+            for message in filter(None, [measured.get("message"), *detection.warnings]):
+                warn(row, message)
+            rows.append(row)
+    return rows
+
+
+class _PlaneDetection:
+    def __init__(self, plane: Plane, detection: Detection) -> None:
+        pipeline = plane.pipeline
+        self.plane, self.model = plane, plane.quality.classifier
+        self.settings, self.outputs = pipeline.settings, pipeline.outputs
+        self.frame, self.size = pipeline.image.frame, self.settings.pixel_size_of(pipeline.image)
+        self.band_rows, self.regions = detection.band_rows, detection.regions
+        self.scratch = detection.scratch
+        self.min_area, self.max_area = self.settings.area_limits(self.model, self.size)
+        self.totals = Totals(plane.index, len(self.model.classes), self.regions)
+        self.threshold = self._threshold()
+
+    def run(self) -> list[Row]:
+        stream = bands(self._runs(), self.frame, self.band_rows, self.scratch)
+        if self.settings.fill_holes:
+            stream = cleaning.fill_holes(stream, self.frame, self.scratch)
+        if self.min_area > 1 and len(self.model.classes) > 1:
+            stream = cleaning.absorb_specks(stream, self.min_area, self.scratch)
+        labelled = labelling.label(stream)
+        results = self._objects(labelled) if self._needs_objects() else self._counted(labelled)
+        for _ in self.plane.workers.map(self._write, map(self._add_runs, results)):
+            pass
+        rows = class_rows(self.totals, self.model.classes, self.size)
+        for row in rows:
+            row["threshold"] = None if math.isnan(self.threshold) else self.threshold
+            if not self.totals.measured.any():
                 warn(row, "no pixel was left to measure")
             elif row["threshold"] is None:
                 warn(row, "isodata found no threshold, as the image is uniform")
         return rows
 
-    def _threshold(self, plane: int) -> float:
+    def _threshold(self) -> float:
         """NaN if isodata finds none: no pixel passes that."""
-        chosen = (
-            self.model.threshold if self.settings.threshold is None else self.settings.threshold
-        )
+        chosen = self.settings.threshold
+        chosen = self.model.threshold if chosen is None else chosen
         if chosen is not None and chosen != "isodata":
             return float(chosen)
 
-        def count(block: Block, used: Mask | None) -> Integers:
-            values = self.model.features(block.pixels, self.model.thresholded)[block.inner]
-            return isodata.histogram(values if used is None else values[used])
+        def histogram(block: Block, used: Mask | None) -> Integers:
+            values = self.model.features(block.pixels, self.model.thresholded, 0, block.origin)
+            return isodata.histogram(values[block.inner][... if used is None else used])
 
-        found = isodata.isodata(np.asarray(sum(self.run.each(plane, self.model.halo, count))))
+        counts = sum(self.plane.map_blocks(self.model.halo, histogram))
+        found = isodata.isodata(np.asarray(counts))
         return math.nan if found is None else found
 
-    def _runs(self, plane: int, totals: _Totals) -> Iterator[tuple[Window, Integers]]:
-        model = self.model
-
-        def work(block: Block, used: Mask | None) -> tuple[Window, Integers, int]:
-            if used is not None and not (self.run.sinks or used.any()):
-                return block.core, rl.left_out(*block.core, self.settings.fill_holes), 0
-            found = model.classify(block.pixels, totals.threshold, self.run.sinks)
-            for name, values in found.images.items():
-                self.run.write(name, plane, block, values, used)
-            states = found.labels[block.inner]
-            if used is not None:
-                states = np.where(used, states, np.uint8(rl.LEFT_OUT))
-            rows, columns = block.inner
-            corner, keep_all = (rows.start, columns.start), self.settings.fill_holes
-            runs = rl.extract(states, block.pixels, found.score, *corner, keep_all)
-            runs[:, : rl.STATE] += (block.window.top, block.window.left, block.window.left)
-            return block.core, runs, states.size if used is None else int(np.count_nonzero(used))
-
-        for window, runs, measured in self.run.scored(plane, model.halo, model.scene, work):
-            totals.measured += measured
+    def _runs(self) -> Iterator[tuple[Window, Runs]]:
+        for window, runs, counts in self.plane.map_blocks(self.model.halo, self._classify):
+            for region, measured, left_out in counts:
+                self.totals.measured[region] += measured
+                self.totals.left_out[region] += left_out
             yield window, runs
 
-    def _bands_of(
-        self, plane: int, rows: int
-    ) -> Iterator[tuple[int, objects.Band, Integers | None]]:
-        """Each band, and if they are wanted, the packed objects that begin in it."""
-        frame, least = self.run.image.frame, self.settings.min_pixels(self.run.image)
-        totals = self._totals[plane] = _Totals(self._threshold(plane))
-        stream = objects.bands(self._runs(plane, totals), frame, rows, self.scratch)
-        if self.settings.fill_holes:
-            stream = objects.fill_holes(stream, frame, self.scratch)
-        if least > 1:
-            stream = objects.drop_small(stream, least, self.scratch)
-        labelled = map(totals.add, objects.label(stream))
-        if self.on_objects is None:
-            yield from ((plane, item.band, None) for item in labelled)
-            return
-        count = 0
-        for item, begun in objects.complete(labelled, self.scratch):
-            numbers = count + 1 + np.arange(len(begun))
-            count += len(begun)
-            yield (
-                plane,
-                item.band,
-                np.column_stack([np.full(len(begun), plane + 1), numbers, begun]),
+    def _classify(
+        self, block: Block, used: Mask | None
+    ) -> tuple[Window, Runs, list[tuple[int, int, int]]]:
+        """A block's runs, and for each region in it the pixels that are measured and left out."""
+        features, core, found = self.plane.pipeline.features, block.core, None
+        if not self.plane.is_blank(block, used):
+            names = [feature.name for feature in features]
+            found = self.model.classify(block.pixels, self.threshold, names, block.origin)
+            labels = found.labels[block.inner]
+            if used is not None:
+                labels = np.where(used, labels, np.uint8(LEFT_OUT))
+        else:
+            labels = np.full(core.shape, LEFT_OUT, np.uint8)
+        for feature in features:
+            image = found.images[feature.name] if found else None
+            self.plane.write_feature(feature, block, used, image)
+        pieces = list(self.regions.read(self.plane.index, core)) if self.regions else []
+        tile = Tile(self.plane.index, core, block.pixels[block.inner], used, labels, pieces)
+        self.plane.write_tile(tile)
+
+        breaks = borders(core, pieces) if pieces else None
+        runs = rl.encode(labels, len(SUMS), self.settings.fill_holes, breaks)
+        runs["row"] += core.top
+        runs["start"] += core.left
+        runs["stop"] += core.left
+        is_left_out = runs["label"] == LEFT_OUT
+        counts = self._count_pixels(tile, int(rl.lengths(runs)[is_left_out].sum()))
+        if is_left_out.any() and not self.settings.fill_holes:
+            runs = runs.compress(~is_left_out)
+        if found is not None:
+            top, left = block.origin
+            offsets = (runs["row"] - top) * np.int64(block.window.shape[1]) + (runs["start"] - left)
+            values = [
+                (block.pixels.flat(), block.pixels.scale),
+                (found.score.ravel(), found.score_scale),
+            ]
+            rl.add_sums(runs, offsets, values)
+        return core, runs, counts
+
+    def _count_pixels(self, tile: Tile, unmeasured: int) -> list[tuple[int, int, int]]:
+        """`unmeasured` are the tile's pixels that are not used, or that the model left out."""
+        assert tile.labels is not None
+        if self.regions is None:
+            used = tile.labels.size if tile.used is None else int(np.count_nonzero(tile.used))
+            measured = tile.labels.size - unmeasured
+            return [(0, measured, used - measured)]
+        counts = []
+        for region, crop, inside in tile.regions:
+            place = crop.within(tile.window)
+            inside = inside if tile.used is None else inside & tile.used[place]
+            used = measured = int(np.count_nonzero(inside))
+            if unmeasured:
+                measured = int(np.count_nonzero(inside & (tile.labels[place] != LEFT_OUT)))
+            counts.append((region, measured, used - measured))
+        return counts
+
+    def _needs_objects(self) -> bool:
+        """Whether objects must be known whole, for which the bands are spooled."""
+        filtered = self.min_area > 1 or self.max_area < math.inf or self.settings.exclude_edges
+        return filtered or bool(self.regions) or any(o.needs_objects for o in self.outputs)
+
+    def _counted(self, stream: Iterable[Labelled]) -> Iterator[ResultBand]:
+        """Count objects as they begin, less those that turn out to be one."""
+        classes, carried = len(self.model.classes), np.zeros(0, np.int64)
+        for item in stream:
+            labels = item.components["label"] - 1
+            gained = np.bincount(labels, minlength=classes) - np.bincount(
+                carried, minlength=classes
             )
+            self.totals.sums["objects"] += gained
+            carried = labels[item.left_open]
+            yield ResultBand(self.plane.index, self._window(item.band), item.band.runs)
 
+    def _is_kept(self, components: Components) -> Mask:
+        kept: Mask = (self.min_area <= components["area"]) & (components["area"] <= self.max_area)
+        if self.settings.exclude_edges:
+            kept &= ~cleaning.touches_border(components, self.frame)
+        return kept
 
-def object_columns(packed: Integers, size: Size) -> dict[str, Array]:
-    """The table of objects. Centroids count from the centre of the first pixel, as in SciPy."""
-    c = packed[:, 2:].T
-    area = c[rl.AREA]
-    columns = (
-        packed[:, 0],
-        packed[:, 1],
-        area,
-        np.round(area * size[0] * size[1], 6) if size else np.full(len(area), None),
-        np.round(c[rl.SUM_X] / 2 / area, 3),
-        np.round(c[rl.SUM_Y] / area, 3),
-        c[rl.LEFT],
-        c[rl.TOP],
-        c[rl.RIGHT] - c[rl.LEFT],
-        c[rl.BOTTOM] - c[rl.TOP],
-        *np.round(c[rl.SUM_RED : rl.SUM_BLUE + 1] / rl.PER_LEVEL / area, 3),
-    )
-    return dict(zip(OBJECT_COLUMNS, columns, strict=True))
+    def _objects(self, stream: Iterable[Labelled]) -> Iterator[ResultBand]:
+        """Filter, number and measure whole objects."""
+        numbering = labelling.Numbering()
+        for item in labelling.complete(stream, self.scratch):
+            first, kept = numbering.count + 1, self._is_kept(item.components)
+            objects, runs = numbering.number(item, kept)
+            table = self._measure(objects, first)
+            yield ResultBand(self.plane.index, self._window(item.band), runs, table)
 
+    def _measure(self, objects: Components, first: int) -> Array | None:
+        """Add objects to the totals. Return their packed table, if an output needs it."""
+        amounts = {"objects": np.ones(len(objects))}
+        pairs = self.totals.add(*object_table.centres(objects), objects["label"], amounts)
+        if not any(output.needs_objects for output in self.outputs):
+            return None
+        columns = object_table.basic_columns(objects, self.plane.index, first, self.size)
+        columns["class"], columns["region"] = objects["label"] - 1, np.full(len(objects), -1)
+        if self.regions and pairs:
+            columns["region"] = self.regions.innermost(len(objects), *pairs)
+        return object_table.packed(columns)
 
-def _tidy(value: float) -> float:
-    """Drop the noise that the fractions in a resolution tag leave in the last digits."""
-    return float(f"{value:.9g}")
+    def _add_runs(self, band: ResultBand) -> ResultBand:
+        runs = band.runs
+        amounts = dict(zip(SUMS, runs["sums"].T, strict=True)) | {"pixels": rl.lengths(runs)}
+        self.totals.add(runs["row"], runs["start"], runs["label"], amounts)
+        return band
+
+    def _write(self, band: ResultBand) -> None:
+        for output in self.outputs:
+            output.write_band(band)
+
+    def _window(self, band: Band) -> Window:
+        return Window(band.top, 0, band.bottom, self.frame.right)

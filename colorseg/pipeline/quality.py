@@ -1,86 +1,75 @@
-"""Every n-th pixel of a plane, kept as the blocks go by: for previews, and to check the image."""
+"""How each plane compares with the training images, and the warnings that follow."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from colorseg.core.arrays import Array, Mask, Pixels
-from colorseg.core.scene import Likeness, Scene
+from colorseg.classifiers import Classifier
+from colorseg.core.scene import Likeness
 from colorseg.errors import ColorsegError
 from colorseg.io.formats.image import Image
-from colorseg.io.text import Row
-from colorseg.tiles import Window
+from colorseg.io.outputs.base import Tile
+from colorseg.io.outputs.thumbnails import Lattice
+from colorseg.io.regions import Region
+from colorseg.measure.table import Row, warn
+from colorseg.pipeline.settings import Settings
 
-_PROBED = 1500  # pixels
-
-
-class Lattice:
-    """Threads may add windows at the same time, as long as those do not overlap."""
-
-    def __init__(self, frame: Window, step: int, dtype: type, *depth: int) -> None:
-        self._frame, self._step = frame, step
-        shape = (math.ceil(side / step) for side in frame.shape)
-        self.values: Array = np.zeros((*shape, *depth), dtype)
-
-    def places(self, window: Window) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
-        """Where the lattice points of a window lie in it, and in `values`."""
-        step, part = self._step, window & self._frame
-        if part.is_empty:
-            return np.s_[:0, :0], np.s_[:0, :0]
-        source, target = [], []
-        for near, far in zip(part.within(window), part.within(self._frame), strict=True):
-            source.append(slice(near.start + -far.start % step, near.stop, step))
-            target.append(slice(math.ceil(far.start / step), math.ceil(far.stop / step)))
-        return (source[0], source[1]), (target[0], target[1])
-
-    def add(self, window: Window, values: Array) -> None:
-        source, target = self.places(window)
-        self.values[target] = values[source]
+_SAMPLED = 1500  # pixels
 
 
-class Probe:
-    """A sample of one plane's colours."""
+class PlaneQuality:
+    """Made before a plane's first block is read. It sees every tile, then starts the plane's rows.
 
-    def __init__(self, frame: Window, dense: bool) -> None:
-        """`dense`: only some of the plane counts, so more points are needed to hit it."""
-        step = max(math.isqrt(math.prod(frame.shape) // (_PROBED * (64 if dense else 1))), 1)
+    The plane's blocks go to `classifier`, each with its origin.
+    """
+
+    def __init__(
+        self, image: Image, plane: int, model: Classifier, settings: Settings, within: Region | None
+    ) -> None:
+        self.classifier = model
+        frame = within.frame if within else image.frame
+        wanted = _SAMPLED * (64 if within else 1)  # an ROI may fill little of its frame
+        step = max(math.isqrt(math.prod(frame.shape) // wanted), 1)
         self._colours, self._used = Lattice(frame, step, np.float32, 3), Lattice(frame, step, bool)
 
-    def add(self, window: Window, pixels: Pixels, used: Mask | None) -> None:
-        source, target = self._colours.places(window)
-        self._colours.values[target] = pixels[source].levels()
-        self._used.values[target] = True if used is None else used[source]
+    def add(self, tile: Tile) -> None:
+        """Any thread may call this."""
+        source, target = self._colours.places(tile.window)
+        self._colours.values[target] = tile.pixels[source].levels()
+        self._used.values[target] = True if tile.used is None else tile.used[source]
 
-    def compare(self, scene: Scene) -> Likeness | None:
+    def report(self) -> Likeness | None:
         """None if no pixel counts."""
         colours, used = self._colours.values.reshape(-1, 3), np.flatnonzero(self._used.values)
-        return (
-            scene.compare(colours.take(used[:: len(used) // _PROBED or 1], 0))
-            if len(used)
-            else None
-        )
+        if not len(used):
+            return None
+        return self.classifier.scene.compare(colours.take(used[:: len(used) // _SAMPLED or 1], 0))
 
 
-def judged_rows(image: Image, scene: Scene, planes: Sequence[Likeness | None]) -> list[Row]:
+def quality_rows(image: Image, model: Classifier, reports: Sequence[Likeness | None]) -> list[Row]:
     """Start a row for each plane. Refuse an image that is on another scale than the model."""
-    brightest = max(filter(None, planes), key=lambda likeness: likeness.bright, default=None)
-    if brightest and scene.range_differs(brightest, image.storage):
+    brightest = max(filter(None, reports), key=lambda report: report.bright, default=None)
+    if brightest and model.scene.range_differs(brightest, image.storage):
         raise ColorsegError(
             f"its colours reach {brightest.bright:.3g} on a scale of 255, and the training images' "
-            f"{scene.bright:.3g}; state the range of whichever is off with --bit-depth"
+            f"{model.scene.bright:.3g}; state the range of whichever is off with --bit-depth"
         )
     height, width = image.frame.shape
     rows = []
-    for plane, likeness in enumerate(planes, start=1):
-        _, unexplained, drift, doubt = likeness or Likeness(0)
-        row: Row = {"plane": plane, "status": "ok", "message": None, "width": width}
-        row |= {"height": height, "unexplained": unexplained and round(unexplained, 3)}
-        rows.append(row | {"drift": drift and round(drift, 2)})
-        if doubt:
-            warn(rows[-1], doubt)
+    for plane, report in enumerate(reports, start=1):
+        _, unexplained, drift, warning = report or Likeness(0)
+        row: Row = {
+            "plane": plane,
+            "status": "ok",
+            "message": None,
+            "width": width,
+            "height": height,
+            "unexplained": unexplained and round(unexplained, 3),
+            "drift": drift and round(drift, 2),
+            "exposure": None,
+        }
+        if warning:
+            warn(row, warning)
+        rows.append(row)
     return rows
-
-
-def warn(row: Row, message: str) -> None:
-    row["status"], row["message"] = "warning", "; ".join(filter(None, [row["message"], message]))

@@ -1,133 +1,139 @@
-"""The one way of a pixel: reader, block, model, sink."""
+"""The way of every pixel: reader, block, classifier, outputs."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from itertools import chain
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, TypeVar
 
 import numpy as np
 
 from colorseg.classifiers import Classifier
-from colorseg.core.arrays import Array, FloatImage, Mask
-from colorseg.core.scene import Likeness, Scene
+from colorseg.core.arrays import FloatImage, Mask
 from colorseg.io.formats.image import Image
+from colorseg.io.outputs.base import Feature, Output, Tile
 from colorseg.io.regions import Region
-from colorseg.io.text import Row
-from colorseg.pipeline.quality import Lattice, Probe, judged_rows
-from colorseg.tiles import BLOCK_PIXELS, Block, Cropped, Source, Window, Workers, blocks
+from colorseg.measure.table import Row, warn
+from colorseg.pipeline.quality import PlaneQuality, quality_rows
+from colorseg.pipeline.settings import Settings
+from colorseg.tiles import BLOCK_PIXELS, Block, Cropped, Source, Workers, blocks
 
 R = TypeVar("R")
 
-_PREVIEW_SIDE = 1024
 
-
-class Sink(Protocol):
-    def write(self, plane: int, window: Window, values: FloatImage) -> None: ...
-
-
-class Thumbnail:
-    """A sink that keeps a small copy of the middle plane."""
-
-    def __init__(self, image: Image, dtype: type, *depth: int) -> None:
-        side = max(image.frame.shape)
-        self.plane = image.planes // 2
-        self.lattice = Lattice(
-            image.frame, max(math.ceil(side / _PREVIEW_SIDE), 1 + (side > 400)), dtype, *depth
-        )
-
-    def write(self, plane: int, window: Window, values: Array) -> None:
-        if plane == self.plane:
-            self.lattice.add(window, values)
-
-
-@dataclass
-class Pass:
-    """Streams the planes of one image past a model."""
+@dataclass(frozen=True)
+class Pipeline:
+    """One open image, on its way through a model to a list of outputs."""
 
     image: Image
-    within: Region | None
+    model: Classifier
+    settings: Settings
+    outputs: Sequence[Output]
     workers: Workers
-    sinks: dict[str, list[Sink]] = field(default_factory=dict)  # for the float images
-    colours: Thumbnail | None = None
-    _likenesses: dict[int, Likeness | None] = field(default_factory=dict)
+    within: Region | None = None
 
-    def planes(self, work: Callable[[int], Iterator[R]]) -> Iterator[R]:
-        """Chain the results of each plane. Small planes run in parallel, else their blocks do."""
-        numbers = range(self.image.planes)
-        if self._by_plane:
-            return chain.from_iterable(self.workers.map(lambda plane: list(work(plane)), numbers))
-        return chain.from_iterable(map(work, numbers))
+    @cached_property
+    def features(self) -> list[Feature]:
+        """The float images that the outputs ask for."""
+        return list(dict.fromkeys(output.feature for output in self.outputs if output.feature))
 
-    @property
-    def _by_plane(self) -> bool:
-        return self.image.planes > 1 and math.prod(self.image.frame.shape) <= 4 * BLOCK_PIXELS
+    def run(self, work: "Callable[[Plane], R]") -> list[tuple[Row, R]]:
+        """Do each plane, and finish the outputs. Return the start of its row, and its result.
 
-    def each(self, plane: int, halo: int, work: Callable[[Block, Mask | None], R]) -> Iterator[R]:
+        The planes of a stack run in parallel if they are small, else the blocks of each do.
+        """
+        by_plane = self.image.planes > 1 and math.prod(self.image.frame.shape) <= 4 * BLOCK_PIXELS
+        with self.workers.scope() as workers:
+            outer, inner = (workers, workers.serial()) if by_plane else (workers.serial(), workers)
+
+            def one(index: int) -> tuple[Any, R]:
+                quality = PlaneQuality(self.image, index, self.model, self.settings, self.within)
+                result = work(Plane(self, index, quality, inner))
+                return quality.report(), result
+
+            reports, results = zip(*outer.map(one, range(self.image.planes)), strict=True)
+        rows = quality_rows(self.image, self.model, reports)
+        for row, message in product(rows, self.within.warnings if self.within else ()):
+            warn(row, message)
+        for output in self.outputs:
+            output.finish()
+        return list(zip(rows, results, strict=True))
+
+
+@dataclass(frozen=True)
+class Plane:
+    """One plane of the image, while it streams."""
+
+    pipeline: Pipeline
+    index: int
+    quality: PlaneQuality
+    workers: Workers
+
+    def map_blocks(self, halo: int, work: Callable[[Block, Mask | None], R]) -> Iterator[R]:
         """Call `work` on each block, with the pixels of its core that count, or None for all."""
+        image, within = self.pipeline.image, self.pipeline.within
 
         def one(block: Block) -> R:
             used = None if block.pixels.valid is None else block.pixels.valid[block.inner]
-            if self.within is not None:
-                inside = self.within.read(plane, block.core)
+            if within is not None:
+                inside = within.read(self.index, block.core)
                 used = inside if used is None else used & inside
             return work(block, used)
 
-        source: Source = self.image
-        if self.within is not None and self.colours is None:
-            source = Cropped(self.image, self.within.frame.grown(halo))
-        workers = self.workers.serial() if self._by_plane else self.workers
-        return workers.map(one, blocks(source, plane, halo, workers))
+        source: Source = image
+        if within is not None and not any(o.needs_whole_image for o in self.pipeline.outputs):
+            source = Cropped(image, within.frame.grown(halo))
+        return self.workers.map(one, blocks(source, self.index, halo, self.workers))
 
-    def scored(
-        self, plane: int, halo: int, scene: Scene, work: Callable[[Block, Mask | None], R]
-    ) -> Iterator[R]:
-        """Like `each`, for the one pass over a plane that also looks at its colours."""
-        probe = Probe(
-            self.within.frame if self.within else self.image.frame, dense=bool(self.within)
-        )
+    def write_tile(self, tile: Tile) -> None:
+        self.quality.add(tile)
+        for output in self.pipeline.outputs:
+            output.write_tile(tile)
 
-        def one(block: Block, used: Mask | None) -> R:
-            pixels = block.pixels[block.inner]
-            probe.add(block.core, pixels, used)
-            if self.colours is not None and plane == self.colours.plane:
-                source, target = self.colours.lattice.places(block.core)
-                self.colours.lattice.values[target] = pixels[source].to_bytes(scene.display_gain)
-            return work(block, used)
+    def is_blank(self, block: Block, used: Mask | None) -> bool:
+        """Whether a block need not be classified at all."""
+        if used is None or (self.pipeline.features and self._only_transparent(block)):
+            return False
+        return not used.any()
 
-        yield from self.each(plane, halo, one)
-        self._likenesses[plane] = probe.compare(scene)
+    def _only_transparent(self, block: Block) -> bool:
+        """Whether transparency is the only reason for which a pixel of the block may not count."""
+        has_no_nan = block.pixels.values.dtype.kind == "u"
+        return self.pipeline.image.has_transparency and has_no_nan and not self.pipeline.within
 
-    def write(
-        self, name: str, plane: int, block: Block, values: FloatImage, used: Mask | None
+    def write_feature(
+        self, feature: Feature, block: Block, used: Mask | None, values: FloatImage | None
     ) -> None:
-        """Hand a float image to its sinks, with NaN outside `within` and where the input has it."""
-        for sink in self.sinks.get(name, []):
+        """Hand a block's float image to its outputs, with NaN where pixels do not count.
+
+        A transparent pixel has a colour, and keeps its value. See `is_blank` for values of None.
+        """
+        if values is None:
+            core = np.full(block.core.shape, np.nan, np.float32)
+        else:
             core = values[block.inner]
-            if used is not None and (self.within or block.pixels.values.dtype == np.float32):
+            if used is not None and not self._only_transparent(block):
                 core = np.where(used, core, np.float32(np.nan))
-            sink.write(plane, block.core, core)
-
-    def rows(self, scene: Scene) -> list[Row]:
-        return judged_rows(
-            self.image, scene, [self._likenesses[p] for p in range(self.image.planes)]
-        )
+        for output in self.pipeline.outputs:
+            if output.feature == feature:
+                output.write_feature(self.index, block.core, core)
 
 
-def transform_image(model: Classifier, run: Pass) -> list[Row]:
-    """Write every metric that has a sink, in one pass."""
+def transform_image(pipeline: Pipeline) -> list[Row]:
+    """Write every feature that an output asks for, in one pass. Return a row for each plane."""
 
-    def one(plane: int) -> Iterator[None]:
+    def transform_plane(plane: Plane) -> None:
         def work(block: Block, used: Mask | None) -> None:
-            for metric in run.sinks:
-                if run.within is None or used is None or used.any():
-                    values = model.features(block.pixels, metric)
-                else:
-                    values = np.empty(block.window.shape, np.float32)  # written as NaN
-                run.write(metric, plane, block, values, used)
+            plane.write_tile(Tile(plane.index, block.core, block.pixels, used))
+            is_blank = plane.is_blank(block, used)
+            for feature in pipeline.features:
+                values = None
+                if not is_blank:
+                    values = plane.quality.classifier.features(block.pixels, *feature, block.origin)
+                plane.write_feature(feature, block, used, values)
 
-        return run.scored(plane, 0, model.scene, work)
+        for _ in plane.map_blocks(0, work):
+            pass
 
-    for _ in run.planes(one):
-        pass
-    return run.rows(model.scene)
+    return [row for row, _ in pipeline.run(transform_plane)]

@@ -10,7 +10,10 @@ from colorseg.core.arrays import Array, FloatImage, Floats, spread_out
 from colorseg.core.bayes.gaussian import Gaussian
 from colorseg.core.bayes.quadric import Quadric
 from colorseg.io.formats.image import ImageLike, Reading, open_image
-from colorseg.pipeline.stream import Pass, Thumbnail, transform_image
+from colorseg.io.outputs.base import Feature
+from colorseg.io.outputs.thumbnails import ColourThumbnail, FeatureThumbnail
+from colorseg.pipeline.settings import Settings
+from colorseg.pipeline.stream import Pipeline, transform_image
 from colorseg.plots import preview
 from colorseg.plots.figures import BACKGROUND, DIVERGING, OBJECT
 from colorseg.tiles import threads
@@ -19,11 +22,9 @@ from colorseg.tiles import threads
 def mixture_figure(model: MixtureModel, source: ImageLike, reading: Reading) -> Figure:
     metrics = [m for m in METRICS if m != "dl" or not model.linear_boundary.is_empty()]
     with open_image(source, reading) as image, threads() as workers:
-        colours = Thumbnail(image, np.uint8, 3)
-        features = {metric: Thumbnail(image, np.float32) for metric in metrics}
-        transform_image(
-            model, Pass(image, None, workers, {m: [t] for m, t in features.items()}, colours)
-        )
+        colours = ColourThumbnail(image, model.scene.display_gain)
+        features = {metric: FeatureThumbnail(image, Feature(metric)) for metric in metrics}
+        transform_image(Pipeline(image, model, Settings(), [colours, *features.values()], workers))
     picture = colours.lattice.values
 
     figure = Figure((15, 11), layout="constrained")

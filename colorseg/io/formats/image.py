@@ -172,6 +172,7 @@ class Image(_View):
         self._full_scale = stated or given or self._type_max or 1
         known = stated or (given and self._type_max) or header.colours == "palette"
         self.storage = "stated" if known else "uint16" if self._type_max else "float32"
+        self.has_transparency = header.alpha is not None or header.colours == "palette"
 
     def read(self, plane: int, window: Window) -> Pixels:
         """The pixels of a window. Safe to call from several threads."""

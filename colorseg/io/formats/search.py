@@ -14,7 +14,7 @@ from colorseg.io.formats.identify import SUFFIXES, refusal, suffix_of
 from colorseg.io.outputs import record
 
 _MAY_BE_OUTPUT = re.compile(
-    r"(_(dp|da|dl|da-scaled|snr|chi2|fused|mask)\.tif|_preview\.jpg|\.png)\Z"
+    r"(_(dp|da|dl|da-scaled|snr|chi2|fused|mask|classes|labels)\.tif|_preview\.jpg|\.png)\Z"
 )
 
 

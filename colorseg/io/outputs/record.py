@@ -7,14 +7,9 @@ readers ignore it; a program that saves the image again drops it.
 import json
 import os
 import struct
-from collections.abc import Iterator
 from typing import IO, Any
 
-import numpy as np
-
-from colorseg.core.arrays import Array
-
-VERSION = 1
+VERSION = 2
 _FOOTER = struct.Struct("<Q8s")  # the length of the JSON before it, and the signature
 _SIGNATURE = b"colorseg"
 
@@ -40,15 +35,14 @@ def read(path: str) -> Record | None:
         return None
     finally:
         os.close(descriptor)
+    return _from_format_1(record) if record.get("format_version") == 1 else record
+
+
+def _from_format_1(record: Record) -> Record:
+    """Format 1 had one class, left nothing out, and corrected no light."""
+    for row in record.get("rows", []):
+        if "objects" in row:
+            row["class"] = "object"
+            row["class_fraction"] = row["count_fraction"] = 1.0 if row["objects"] else None
+            row["left_out_fraction"] = 0.0 if row["measured_pixels"] else None
     return record
-
-
-def read_objects(path: str, record: Record, columns: int) -> Iterator[Array]:
-    """The table of objects that lies between a mask and its record, a part at a time."""
-    offset, count = record["objects"]
-    with open(path, "rb") as file:
-        file.seek(offset)
-        for start in range(0, count, 10_000):
-            yield np.fromfile(file, "<i8", min(10_000, count - start) * columns).reshape(
-                -1, columns
-            )

@@ -1,0 +1,150 @@
+"""`run_batch`: what the commands `transform` and `detect` do, as one function."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from typing import Any
+
+from colorseg.batch import report as report_page
+from colorseg.batch import summaries
+from colorseg.batch.plan import Job, Task, inspect, make_tasks
+from colorseg.batch.run import run
+from colorseg.classifiers import Model
+from colorseg.errors import UsageError, blame
+from colorseg.io.formats.search import Search
+from colorseg.io.model_file import load_model, model_hash
+from colorseg.io.outputs.atomic import check_writable
+from colorseg.io.regions import RoiLike, Rois, Within
+from colorseg.measure.table import Row
+from colorseg.pipeline.detection import parse_regions
+from colorseg.pipeline.settings import Command, Settings, features_of, listed
+from colorseg.spool import Spool
+
+Path = str | os.PathLike[str]
+OnImage = Callable[[list[Row], int], object]
+
+
+def run_batch(
+    command: Command,
+    model: Model | Path,
+    inputs: Path | Iterable[Path],
+    output: Path,
+    *,
+    metric: str | Sequence[str] = "dp",
+    save: str | Sequence[str] = (),
+    preview: bool = False,
+    table: Path | None = None,
+    objects: Path | None = None,
+    report: Path | None = None,
+    within: Rois = None,
+    outside: Rois = None,
+    regions: RoiLike | None = None,
+    recursive: bool = False,
+    include: str | Sequence[str] = (),
+    exclude: str | Sequence[str] = (),
+    min_age: float = 0,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    jobs: int | None = None,
+    shard: tuple[int, int] | None = None,
+    scheduler: str | None = None,
+    on_image: OnImage | None = None,
+    **settings: Any,
+) -> Counter[str]:
+    """Run `transform` or `detect` on files, in bounded memory. What is done is not done again.
+
+    Args:
+        command: "transform" or "detect".
+        model: A model, or the path of its file.
+        inputs: Files and folders.
+        output: The folder to write to.
+        on_image: Called as each image is finished, with its rows and the number of images. In a
+            `dry_run`, an image that would be done has one row: `pending`, without a message.
+        settings: The keywords of `colorseg.detect`, such as `min_area` or `pixel_size`.
+
+    The other keywords are the options of the command; see docs/commands.md.
+
+    Returns:
+        The number of rows with each status. An image that fails raises no error.
+
+    Example:
+        counts = colorseg.run_batch("detect", "model.json", "slides", "masks", table="areas.csv")
+        assert not counts["failed"]
+    """
+    if command not in ("transform", "detect"):
+        raise UsageError(f"the command is 'transform' or 'detect', not {command!r}")
+    if command == "transform" and (save or objects or report or regions is not None):
+        raise UsageError("save, objects, report and regions are for detect")
+    folder, chosen = os.path.realpath(output), Settings(**settings)
+    saved = listed(metric if command == "transform" else save)
+    name = os.fspath(model) if isinstance(model, str | os.PathLike) else "model"
+    loaded = load_model(model) if isinstance(model, str | os.PathLike) else model
+    with blame(name):
+        classifier = chosen.classifier(loaded)
+        features_of(classifier, command, saved)
+    limit, parts = Within.parse(within, outside).resolved(), parse_regions(regions, chosen)
+    job = Job(
+        command,
+        classifier,
+        model_hash(loaded),
+        folder,
+        saved,
+        chosen,
+        limit.seen_from(folder),
+        parts.seen_from(folder) if parts else None,
+        preview=preview or bool(report),
+        objects=bool(objects),
+        overwrite=overwrite,
+        min_age=min_age,
+    )
+    paths = [os.fspath(p) for p in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    found = Search(recursive, listed(include), listed(exclude), folder).find(paths)
+    tasks = make_tasks(job, found, limit, shard, parts)
+    on_image = on_image or (lambda rows, images: None)
+    if dry_run:
+        return _list(job, tasks, on_image)
+    given = (table, summaries.TABLE), (objects, summaries.OBJECTS), (report, report_page.REPORT)
+    wanted = [(os.fspath(path), summary) for path, summary in given if path]
+    if len({os.path.realpath(path) for path, _ in wanted}) < len(wanted):
+        raise UsageError("--table, --objects and --report each need a file of their own")
+    starts = [summary.start(path) for path, summary in wanted]
+    check_writable(os.fspath(output))
+    for (path, _), start in zip(wanted, starts, strict=True):
+        summaries.check_replaceable(path, start, job, tasks)
+    return _run(job, tasks, wanted, jobs, scheduler, on_image)
+
+
+def _list(job: Job, tasks: Sequence[Task], on_image: OnImage) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for task in tasks:
+        rows = inspect(job, task).rows
+        counts[rows[0]["status"] if rows else "to do"] += 1
+        to_do: list[Row] = [{"path": task.path, "status": "pending"}]
+        on_image(to_do if rows is None else summaries.completed(job, task, rows), len(tasks))
+    return counts
+
+
+def _run(
+    job: Job,
+    tasks: Sequence[Task],
+    wanted: Sequence[tuple[str, summaries.Summary]],
+    jobs: int | None,
+    scheduler: str | None,
+    on_image: OnImage,
+) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    places = [0] * len(tasks)
+    with Spool[list[Row]](job.folder, in_memory=1 << 20) as kept:
+        with closing(run(job, tasks, jobs, scheduler)) as finished:
+            for index, found in finished:
+                rows = summaries.completed(job, tasks[index], found)
+                if wanted:
+                    places[index] = kept.append(rows)
+                counts.update(row["status"] for row in rows)
+                on_image([row.copy() for row in rows], len(tasks))
+        for path, summary in wanted:
+            summary.write(
+                path, job, lambda: ((task, kept[i]) for task, i in zip(tasks, places, strict=True))
+            )
+    return counts

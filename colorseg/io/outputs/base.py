@@ -1,0 +1,73 @@
+"""What the pipeline hands to its outputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from colorseg.core.arrays import Array, FloatImage, Mask, Pixels
+from colorseg.core.runs import Runs, paint
+from colorseg.measure.objects import Names
+from colorseg.measure.regions import Piece
+from colorseg.objects.labelling import Shapes
+from colorseg.tiles import Window
+
+
+class Feature(NamedTuple):
+    """A float image, such as dp, for one class."""
+
+    name: str
+    class_index: int = 0
+
+    def file_name(self, classes: Sequence[str]) -> str:
+        return self.name if len(classes) == 1 else f"{classes[self.class_index]}_{self.name}"
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A block without its halo, before objects are found."""
+
+    plane: int
+    window: Window
+    pixels: Pixels
+    used: Mask | None  # valid and inside --within; None: every pixel
+    labels: Array | None = None  # of `detect`: the classifier's, and LEFT_OUT where not used
+    regions: Sequence[Piece] = ()
+
+
+@dataclass(frozen=True)
+class ResultBand:
+    """Whole rows of the final result of `detect`."""
+
+    plane: int
+    window: Window
+    runs: Runs
+    objects: Array | None = None  # the packed table of the objects that begin here
+    shapes: Shapes | None = None  # of the same objects
+
+    def paint(self, values: Array) -> Array:
+        """The band as an image, from a value for each run."""
+        return paint(self.runs, values, self.window.top, self.window.shape)
+
+
+class Output:
+    """Takes what it needs of a result. Any thread may call the `write` methods, in any order."""
+
+    feature: Feature | None = None  # the float image that `write_feature` is to get
+    needs_objects = False  # whether runs must be numbered, and bands must have `objects`
+    needs_shapes = False
+    needs_whole_image = False  # whether tiles outside --within must be decoded
+
+    def start(self, names: Names) -> None:
+        """Called once by `detect`, before anything is written."""
+
+    def write_tile(self, tile: Tile) -> None:
+        pass
+
+    def write_feature(self, plane: int, window: Window, values: FloatImage) -> None:
+        pass
+
+    def write_band(self, band: ResultBand) -> None:
+        pass
+
+    def finish(self) -> None:
+        """Called once, after everything has been written."""

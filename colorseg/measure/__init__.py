@@ -1,0 +1,1 @@
+"""What is measured of classes, regions and objects, and the columns of the two tables."""

@@ -1,0 +1,96 @@
+"""Named regions that each get rows of the table: annotations, label values, or wells."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from string import ascii_uppercase
+
+import numpy as np
+
+from colorseg.core.arrays import Array, Integers, Mask
+from colorseg.errors import ColorsegError
+from colorseg.tiles import BLOCK_PIXELS, Window
+
+Piece = tuple[int, Window, Mask]  # a region's index, a window, and the region's pixels in it
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Regions may overlap, nest or be empty."""
+
+    names: Sequence[str]
+    classes: Sequence[str]
+    frames: Sequence[Window]  # their bounding boxes
+    planes: Sequence[Sequence[int]]  # those that each lies on
+    read: Callable[[int, Window], Iterator[Piece]]  # the regions that reach into a plane's window
+
+    @classmethod
+    def grid(cls, frame: Window, rows: int, columns: int, planes: int) -> "Regions":
+        """Equal boxes over `frame`, named like the wells of a plate: A1, A2, ..., B1, ..."""
+        height, width = frame.shape
+        if rows > height or columns > width:
+            raise ColorsegError(
+                f"--grid {rows}x{columns} is finer than its {width}x{height} pixels"
+            )
+        ys = (frame.top + np.arange(rows + 1) * height // rows).tolist()
+        xs = (frame.left + np.arange(columns + 1) * width // columns).tolist()
+        wells = [Window(ys[r], xs[c], ys[r + 1], xs[c + 1]) for r, c in np.ndindex(rows, columns)]
+
+        def read(plane: int, window: Window) -> Iterator[Piece]:
+            for r in _spanned(ys, window.top, window.bottom):
+                for c in _spanned(xs, window.left, window.right):
+                    crop = wells[r * columns + c] & window
+                    yield r * columns + c, crop, np.broadcast_to(True, crop.shape)
+
+        names = [f"{_letters(r)}{c + 1}" for r, c in np.ndindex(rows, columns)]
+        return cls(names, [""] * len(wells), wells, [range(planes)] * len(wells), read)
+
+    def holding(self, plane: int, ys: Array, xs: Array) -> tuple[Integers, Integers]:
+        """Pairs of a pixel's index and the index of a region that holds it."""
+        pairs = [np.empty((2, 0), np.int64)]
+        order = np.argsort(ys, kind="stable")
+        ys, xs, start = ys[order], xs[order], 0
+        left, right = (int(xs.min()), int(xs.max()) + 1) if len(xs) else (0, 1)
+        while start < len(ys):  # a few rows at a time, which bounds the memory
+            stop = np.searchsorted(ys, int(ys[start]) + max(8 * BLOCK_PIXELS // (right - left), 1))
+            window = Window(int(ys[start]), left, int(ys[stop - 1]) + 1, right)
+            for index, crop, inside in self.read(plane, window):
+                first, last = np.searchsorted(ys, np.array([crop.top, crop.bottom], ys.dtype))
+                x = xs[first:last]
+                near = first + np.flatnonzero((x >= crop.left) & (x < crop.right))
+                held = order[near[inside[ys[near] - crop.top, xs[near] - crop.left]]]
+                pairs.append(np.stack([held, np.full(len(held), index)]))
+            start = int(stop)
+        pixels, regions = np.concatenate(pairs, axis=1)
+        return pixels, regions
+
+    def innermost(self, count: int, pixels: Integers, regions: Integers) -> Integers:
+        """For each of `count` pixels, its region with the smallest box, or -1. See `holding`."""
+        boxes = np.reshape([self.frames[index].shape for index in regions.tolist()], (-1, 2))
+        order = np.lexsort((regions, boxes.prod(axis=1), pixels))
+        held, first = np.unique(pixels[order], return_index=True)
+        found = np.full(count, -1)
+        found[held] = regions[order[first]]
+        return found
+
+
+def borders(window: Window, pieces: Sequence[Piece]) -> Mask:
+    """Where, along the rows of a window, a region begins or has just ended."""
+    height, width = window.shape
+    found = np.zeros((height, width + 1), bool)
+    for _, crop, inside in pieces:
+        rows, columns = crop.within(window)
+        found[rows, columns.start] |= inside[:, 0]
+        found[rows, columns.start + 1 : columns.stop] |= inside[:, 1:] != inside[:, :-1]
+        found[rows, columns.stop] |= inside[:, -1]
+    return found[:, :-1]
+
+
+def _spanned(edges: list[int], start: int, stop: int) -> range:
+    """The intervals between `edges` that share a pixel with start to stop."""
+    first, last = np.searchsorted(edges, [start, stop - 1], "right").tolist()
+    return range(max(first - 1, 0), min(last, len(edges) - 1))
+
+
+def _letters(index: int) -> str:
+    """A to Z, then AA, AB, ..."""
+    return (_letters(index // 26 - 1) if index >= 26 else "") + ascii_uppercase[index % 26]

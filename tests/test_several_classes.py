@@ -1,0 +1,146 @@
+"""What the pipeline makes of a model with several classes."""
+
+from pathlib import Path
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+import colorseg
+from colorseg import tiles
+from colorseg.core.palette import CLASS_COLOURS
+from colorseg.pipeline import arrays
+from tests.conftest import read_table
+from tests.nearest import IGNORED, NearestColour, picture_of
+
+MODEL = NearestColour()
+
+
+@pytest.fixture
+def labels(tmp_path, monkeypatch):
+    """Those of a.tif: two brown squares, one inside a blue one, and a strip that is left out."""
+    monkeypatch.chdir(tmp_path)
+    labels = np.zeros((80, 100), int)
+    labels[10:50, 10:50] = 2
+    labels[20:30, 20:30] = labels[60:70, 20:40] = 1
+    labels[:, 80:] = IGNORED
+    tifffile.imwrite("a.tif", picture_of(labels))
+    return labels
+
+
+def random_labels(seed, shape=(60, 70), blur=1.2):
+    fields = np.random.default_rng(seed).random((5, *shape))
+    fields = ndimage.gaussian_filter(fields, (0, blur, blur))
+    return (fields + np.array([0.05, 0.02, 0, 0, -0.05])[:, None, None]).argmax(axis=0)
+
+
+def test_a_row_and_a_label_for_each_class(labels):
+    counts = colorseg.run_batch("detect", MODEL, "a.tif", "out", table="t.csv", objects="o.csv")
+    assert counts == {"ok": 3}
+    names = "class", "object_pixels", "objects", "measured_pixels", "left_out_fraction"
+    rows = read_table("t.csv")
+    assert [tuple(row[name] for name in names) for row in rows] == [
+        ("brown", "300", "2", "6400", "0.2"),
+        ("blue", "1500", "1", "6400", "0.2"),
+        ("green", "0", "0", "6400", "0.2"),
+    ]
+    assert [float(row["class_fraction"]) for row in rows] == [1 / 6, 5 / 6, 0]
+    assert [float(row["count_fraction"]) for row in rows] == [2 / 3, 1 / 3, 0]
+    assert [row["class"] for row in read_table("o.csv")] == ["blue", "brown", "brown"]
+    with tifffile.TiffFile("out/a_classes.tif") as tiff:
+        np.testing.assert_array_equal(tiff.asarray(), labels % IGNORED)
+        assert (CLASS_COLOURS[:3] == tiff.pages.first.colormap[:, 1:4].T >> 8).all()
+    assert colorseg.run_batch("detect", MODEL, "out", "again", dry_run=True) == {}
+
+
+def test_a_feature_image_for_each_class(labels):
+    colorseg.run_batch("transform", MODEL, ["a.tif"], Path("out"), preview=True)
+    in_memory = colorseg.transform(MODEL, "a.tif")
+    for index, name in enumerate(MODEL.classes):
+        dp = tifffile.imread(f"out/a_{name}_dp.tif")
+        np.testing.assert_array_equal(dp > 0, labels == index + 1)
+        np.testing.assert_array_equal(dp, in_memory[index])
+        assert Path(f"out/a_{name}_dp_preview.jpg").exists()
+
+
+def test_tables_have_the_format_of_their_name(labels):
+    for _ in range(2):
+        colorseg.run_batch("detect", MODEL, "a.tif", "out", table="t.tsv", objects="o.TSV")
+    for name in ("t.tsv", "o.TSV"):
+        assert Path(name).read_text("utf-8-sig").startswith("path\tplane\t")
+    with pytest.raises(colorseg.ColorsegError, match=r"\.csv or \.tsv"):
+        colorseg.run_batch("detect", MODEL, "a.tif", "new", table="t.xlsx")
+    assert not Path("new").exists()
+
+
+def test_a_class_name_stays_text_in_both_tables(labels):
+    model = NearestColour(("-ve", "+ve"))
+    colorseg.run_batch("detect", model, "a.tif", "out", table="t.csv", objects="o.csv")
+    assert {row["class"] for row in read_table("t.csv") + read_table("o.csv")} == {"'-ve", "'+ve"}
+
+
+@given(st.integers(0, 999), st.sampled_from([40, 300, 10**6]), st.booleans())
+def test_the_objects_of_each_class_equal_scipy(monkeypatch, seed, size, exclude_edges):
+    monkeypatch.setattr(tiles, "BLOCK_PIXELS", size)
+    monkeypatch.setattr(arrays, "BLOCK_PIXELS", size)
+    labels = random_labels(seed)
+    picture = picture_of(labels)
+    found = colorseg.detect(MODEL, picture, max_area=60, exclude_edges=exclude_edges, save="labels")
+    numbers = found.images["labels"]
+    for label, row in enumerate(found.rows, start=1):
+        pieces, count = ndimage.label(labels == label, np.ones((3, 3)))
+        kept = np.bincount(pieces.ravel()) <= 60
+        kept[0] = False
+        if exclude_edges:
+            kept[np.r_[pieces[0], pieces[-1], pieces[:, 0], pieces[:, -1]]] = False
+        mask = kept[pieces]
+        np.testing.assert_array_equal(found.classes == label, mask)
+        assert row["objects"] == kept.sum() == len(np.unique(numbers[mask])) <= count
+        assert row["mean_r"] == pytest.approx(picture[mask, 0].mean(), abs=1e-3)
+        assert row["measured_pixels"] == (labels != IGNORED).sum()
+    np.testing.assert_array_equal(np.bincount(numbers.ravel())[1:], found.objects["area"])
+
+
+@given(st.integers(0, 999), st.sampled_from([40, 300]))
+def test_cleaning_does_not_depend_on_blocks(monkeypatch, seed, size):
+    picture, options = picture_of(random_labels(seed)), {"fill_holes": True, "min_area": 9}
+    whole = colorseg.detect(MODEL, picture, grid=(2, 3), **options)
+    with monkeypatch.context() as patch:
+        patch.setattr(tiles, "BLOCK_PIXELS", size)
+        patch.setattr(arrays, "BLOCK_PIXELS", size)
+        cut = colorseg.detect(MODEL, picture, grid="2x3", jobs=3, **options)
+    assert cut.rows == whole.rows
+    np.testing.assert_equal((cut.classes, cut.objects), (whole.classes, whole.objects))
+
+
+def test_holes_and_specks_take_the_class_around_them(labels):
+    changed = labels.copy()
+    changed[23:26, 23:26] = changed[40:44, 12:16] = 0  # holes in brown, and in blue
+    changed[12:14, 40:42] = changed[2:4, 60:62] = 3  # specks in blue, and alone
+    changed[35, 35] = labels[35, 35] = IGNORED
+    found = colorseg.detect(NearestColour(min_area=5), picture_of(changed), fill_holes=True)
+    np.testing.assert_array_equal(found.classes, labels % IGNORED)
+    kept = colorseg.detect(NearestColour(min_area=5), picture_of(changed), min_area=0)
+    np.testing.assert_array_equal(kept.classes, changed % IGNORED)
+
+
+def test_the_preview_tints_classes_hatches_what_is_left_out_and_keeps_thin_lines(labels):
+    large = labels.repeat(30, 0).repeat(30, 1)  # every third pixel is shown
+    large[100:2000, 2101] = 3
+    picture = picture_of(large)
+    colorseg.run_batch("detect", MODEL, _saved(picture), "out", preview=True)
+    preview = iio.imread("out/b_classes_preview.jpg").astype(int)
+    for label, place in ((1, np.s_[210:290, 210:290]), (2, np.s_[110:190, 110:490])):
+        expected = 0.65 * picture[::3, ::3][place] + 0.35 * CLASS_COLOURS[label - 1]
+        assert np.abs(preview[place] - expected).mean() < 6
+    assert np.abs(preview[40:660, 700] - CLASS_COLOURS[2]).mean() < 15
+    assert preview[100:700, 820:990].std() > 30 > preview[100:700, 520:680].std()
+
+
+def _saved(picture):
+    tifffile.imwrite("b.tif", picture)
+    return "b.tif"
