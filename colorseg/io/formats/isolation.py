@@ -4,6 +4,7 @@ A helper holds one open file at a time, and is used again for the next. Each cal
 its own, which the helper serves in a thread, so reads of one file run in parallel.
 """
 
+import atexit
 import importlib
 import os
 import pickle
@@ -181,6 +182,12 @@ def _serve() -> None:
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         pool.submit(server.answer, socket.socket(fileno=descriptors[0]))
     os._exit(0)
+
+
+@atexit.register
+def _end_idle_helpers() -> None:
+    while _idle:
+        _idle.pop().kill()
 
 
 os.register_at_fork(after_in_child=_idle.clear)  # a helper serves one process

@@ -1,0 +1,174 @@
+"""Time `detect` on each format beside its library's reading alone, as whole processes.
+
+Usage: python -m benchmarks.formats small|large|gigapixel [FORMAT...]
+Prints a Markdown table. Memory is the peak of a process and its helpers together. Needs Linux.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+
+SIDE = 32768  # of the gigapixel files
+API = (
+    "import colorseg, glob, sys; model = colorseg.load_model(sys.argv[1])\n"
+    "for path in glob.glob(sys.argv[2] + '/*'): colorseg.detect(model, path)"
+)
+
+
+def writers() -> dict:
+    """For each format, its suffix and a function of a path and a picture."""
+    import imagecodecs
+    import PIL.Image
+    import pillow_heif
+    import tifffile
+
+    from tests import vendor_files
+
+    def pillow(**options):
+        return lambda path, rgb: PIL.Image.fromarray(rgb).save(path, **options)
+
+    def heic(path, rgb):
+        image = pillow_heif.from_bytes("RGB", rgb.shape[1::-1], rgb.tobytes())
+        image.save(path, enc_params={"preset": "ultrafast"})
+
+    upright = PIL.Image.Exif()
+    upright[274] = 6
+    return {
+        "TIFF": (".tif", tifffile.imwrite),
+        "LZW": (".tif", lambda path, rgb: tifffile.imwrite(path, rgb, compression="lzw")),
+        "JPEG": (".jpg", pillow(quality=92)),
+        "turned-JPEG": (".jpg", pillow(quality=92, exif=upright)),
+        "PNG": (".png", lambda path, rgb: path.write_bytes(imagecodecs.png_encode(rgb, 3))),
+        "RGBA-PNG": (".png", lambda path, rgb: PIL.Image.fromarray(rgb).convert("RGBA").save(path)),
+        "BMP": (".bmp", pillow()),
+        "WebP": (".webp", pillow(method=0)),
+        "AVIF": (".avif", pillow(speed=10)),
+        "HEIC": (".heic", heic),
+        "CZI": (".czi", lambda path, rgb: vendor_files.write_czi(path, [(rgb, 0, 0, 0, {})])),
+        "ND2": (".nd2", lambda path, rgb: vendor_files.write_nd2(path, rgb[None, None], ["A"])),
+        "LIF": (".lif", lambda path, rgb: vendor_files.write_lif(path, {"a": (rgb[None], 8, 1)})),
+    }
+
+
+def gigapixel_writers() -> dict:
+    import tifffile
+
+    from benchmarks import inputs
+    from tests.vendor_files import write_czi
+
+    def mosaic(tile: tuple[int, int], overlap: float):
+        ys, xs = (range(0, SIDE - side + 1, round(side * (1 - overlap))) for side in tile)
+        return lambda path, rgb: write_czi(
+            path, ((rgb[: tile[0], : tile[1]], x, y, 0, {}) for y, x in product(ys, xs))
+        )
+
+    def philips(path, rgb):
+        inputs.slide(path, rgb, SIDE, SIDE)
+        with tifffile.TiffFile(path, mode="r+") as tiff:
+            tiff.pages.first.tags["Software"].overwrite("Philips DP v1.0")
+            tiff.pages.first.tags["ImageDescription"].overwrite(
+                '<?xml version="1.0"?><DataObject ObjectType="DPUfsImport">'
+                '<Attribute Name="PIM_DP_SCANNED_IMAGES"><Array>'
+                '<DataObject ObjectType="DPScannedImage">'
+                '<Attribute Name="PIM_DP_IMAGE_TYPE">WSI</Attribute>'
+                '<Attribute Name="PIIM_PIXEL_DATA_REPRESENTATION_SEQUENCE"><Array>'
+                '<DataObject ObjectType="PixelDataRepresentation">'
+                '<Attribute Name="DICOM_PIXEL_SPACING">"0.00025" "0.00025"</Attribute>'
+                "</DataObject></Array></Attribute></DataObject></Array></Attribute></DataObject>"
+            )
+
+    return {
+        "CZI": (".czi", mosaic((2048, 2048), 0)),
+        "overlapping-CZI": (".czi", mosaic((1200, 1600), 0.1)),
+        "Philips": (".tiff", philips),
+    }
+
+
+def read_alone(folder: Path) -> None:
+    """Read every pixel with the format's library, in as many threads as there are cores."""
+    paths = sorted(map(str, folder.iterdir()))
+    suffix, corners = Path(paths[0]).suffix, list(product(range(0, SIDE, 2048), repeat=2))
+    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+
+    def run(read, items):
+        list(pool.map(lambda item: read(item) is None, items))
+
+    if suffix == ".tiff":
+        import openslide
+
+        slide = openslide.OpenSlide(paths[0])
+        run(lambda corner: slide.read_region(corner[::-1], 0, (2048, 2048)), corners)
+    elif suffix == ".czi":
+        from pylibCZIrw import czi
+
+        if len(paths) > 1:
+            return run(lambda path: czi.CziReader(path).read(), paths)
+        file = czi.CziReader(paths[0], cache_options=czi.CacheOptions(max_memory_usage=64 << 20))
+        run(lambda corner: file.read((*corner[::-1], 2048, 2048)), corners)
+    elif suffix == ".heic":
+        import pillow_heif
+
+        run(pillow_heif.read_heif, paths)
+    elif module := {".nd2": "nd2", ".lif": "liffile", ".tif": "tifffile"}.get(suffix):
+        run(__import__(module).imread, paths)
+    else:
+        import imagecodecs
+
+        decode = getattr(imagecodecs, suffix[1:].replace("jpg", "jpeg8") + "_decode")
+        run(lambda path: decode(Path(path).read_bytes()), paths)
+    return None
+
+
+def measure(*arguments: object) -> tuple[float, float, float]:
+    """Seconds, CPU seconds, and peak megabytes."""
+    import psutil
+
+    start, before, peak = time.perf_counter(), os.times(), 0
+    process = psutil.Popen([sys.executable, *map(str, arguments)], stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children()]))
+        time.sleep(0.03)
+    if process.returncode:
+        raise SystemExit(f"exit code {process.returncode}: {arguments}")
+    return time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4]), peak / 1e6
+
+
+def main(size: str, *chosen: str) -> None:
+    import colorseg
+    from benchmarks import inputs
+
+    picture = inputs.pictures(None)[0]
+    count, side = {"small": (300, 512), "large": (16, None), "gigapixel": (1, None)}[size]
+    print(
+        "| Format | Library, s (CPU) | CLI, s (CPU) | Rate | MB | API, s |\n" + "| --- " * 6 + "|"
+    )
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
+        model, folder, out = (Path(scratch, name) for name in ("model.json", "in", "out"))
+        colorseg.save_model(colorseg.fit(picture), model)
+        colorseg.detect(colorseg.load_model(model), picture)  # compiles the kernels
+        for name, (suffix, write) in (writers() if count > 1 else gigapixel_writers()).items():
+            if chosen and name not in chosen:
+                continue
+            folder.mkdir()
+            write(folder / f"0{suffix}", picture[:side, :side].copy())
+            for index in range(1, count):
+                os.link(folder / f"0{suffix}", folder / f"{index}{suffix}")
+            alone = measure("-m", "benchmarks.formats", "alone", folder)
+            ours = measure("-m", "colorseg", "detect", "-m", model, folder, "-o", out)
+            api = f"{measure('-c', API, model, folder)[0]:.1f}" if count > 1 else ""
+            times = " | ".join(f"{run[0]:.1f} ({run[1]:.1f})" for run in (alone, ours))
+            print(f"| {name} | {times} | {alone[0] / ours[0]:.0%} | {ours[2]:.0f} | {api} |")
+            for path in (folder, out):
+                shutil.rmtree(path)
+
+
+if __name__ == "__main__":
+    read_alone(Path(sys.argv[2])) if sys.argv[1] == "alone" else main(*sys.argv[1:])

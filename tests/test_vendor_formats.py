@@ -1,0 +1,157 @@
+"""The formats of microscopes, slide scanners and phones, and the process that reads them."""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import pillow_heif
+import pytest
+
+from colorseg.io.formats import isolation
+from colorseg.io.formats.search import Search
+from tests.conftest import read_table, run
+from tests.reading import DEEP, RGB, check, read, refused, scenes
+from tests.vendor_files import write_czi, write_dicom, write_lif, write_mrxs, write_nd2, write_scn
+
+FRAMES = np.stack([np.roll(RGB, i) for i in range(6)]).reshape(3, 2, *RGB.shape)
+
+
+@pytest.fixture(autouse=True)
+def _scratch(tmp_path, monkeypatch, small_blocks):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_czi_scenes_slices_and_gaps():
+    mosaic = [(RGB[:30, :40], -500, -20, 0, {}), (RGB[20:, 30:], -470, 0, 0, {})]
+    slices = [(FRAMES[z, 1, :20], 900, 0, 1, {"Z": z}) for z in range(3)]
+    write_czi("a.czi", mosaic + slices)
+    _, sizes, (first, *others) = scenes("a.czi")
+    expected = RGB.astype(float)
+    expected[30:, :30] = expected[:20, 40:] = np.nan
+    np.testing.assert_array_equal(first, expected)
+    np.testing.assert_array_equal(others, FRAMES[:, 1, :20])
+    assert sizes == [(0.5, 0.5)] * 4
+
+
+def test_czi_deep_colour_and_grey_channels():
+    write_czi("deep.czi", [(DEEP, 0, 0, 0, {})])
+    check("deep.czi", DEEP / 257)
+    write_czi("grey.czi", [(RGB[..., c], 0, 0, 0, {"C": c}) for c in range(3)])
+    check("grey.czi", RGB[..., [2, 0, 1]], channels=(3, 1, 2))
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_nd2_positions_are_scenes(compressed):
+    write_nd2("a.nd2", FRAMES * np.uint16(16), ["A1", "B1"], bits=12, compressed=compressed)
+    names, sizes, levels = scenes("a.nd2")
+    assert names == ["A1"] * 3 + ["B1"] * 3 and sizes == [(0.5, 0.5)] * 6
+    np.testing.assert_allclose(levels, np.vstack(FRAMES.swapaxes(0, 1)) / 4095 * 16 * 255, 1e-6)
+    write_nd2("lost.nd2", FRAMES, ["A1", "B1"], compressed=compressed, lost=3)
+    refused("lost.nd2", "frame 4 is missing")
+
+
+def test_lif_images_are_scenes():
+    write_lif("a.lif", {"10x": (FRAMES[:, 0], 8, 1e-6), "40x": (FRAMES[:1, 1, :9, :33], 8, 25e-8)})
+    names, sizes, levels = scenes("a.lif")
+    assert names == ["10x"] * 3 + ["40x"] and np.allclose(sizes, [[1], [1], [1], [0.25]])
+    assert all(map(np.array_equal, levels, [*FRAMES[:, 0], FRAMES[0, 1, :9, :33]]))
+    write_lif("deep.lif", {"a": (DEEP[None] >> 4, 12, 1e-6)})
+    check("deep.lif", (DEEP >> 4) / 4095 * 255)
+    write_lif("mixed.lif", {"a": (DEEP[None], 16, 1e-6), "b": (RGB[None], 8, 1e-6)})
+    refused("mixed.lif", "'a' and 'b' differ")
+
+
+def test_heic_is_turned_once_and_keeps_its_bits(cells):
+    exif = PIL.Image.Exif()
+    exif[274] = 6
+    pillow_heif.from_bytes("RGB", (160, 120), cells[0].tobytes()).save(
+        "a.heic", exif=exif.tobytes()
+    )
+    assert np.abs(read("a.heic") - np.rot90(cells[0], -1)).mean() < 5
+    deep = (cells[0] * np.uint16(257)).tobytes()
+    pillow_heif.from_bytes("RGB;16", (160, 120), deep).save("deep.heic", quality=-1, chroma=444)
+    assert np.abs(read("deep.heic") - cells[0]).mean() < 1
+
+
+def test_a_slide_is_all_its_regions_and_nothing_between():
+    write_scn("a.scn", [(RGB[:32, :32], 100, 200), (RGB[32:48, :48], 100, 240)])
+    expected = np.full((56, 48, 3), np.nan)
+    expected[:32, :32], expected[40:] = RGB[:32, :32], RGB[32:48, :48]
+    check("a.scn", expected)
+
+
+def test_a_change_in_a_slides_folder_is_a_change_of_the_input(lab, cells):
+    def measured_pixels(*places):
+        write_mrxs("s.mrxs", dict.fromkeys(places, cells[0][:64, :64]), 2, 1)
+        Path("s/preview.jpg").write_bytes(Path("s.mrxs").read_bytes())
+        run("detect -m model.json . --recursive --exclude in/* -o out --table t.csv")
+        return [row["measured_pixels"] for row in read_table("t.csv")]
+
+    assert measured_pixels(0, 1) == ["8192"]
+    os.truncate("s/Data0000.dat", 9000)
+    run("detect -m model.json s.mrxs -o out", code=3)
+    assert measured_pixels(1) == ["4096"]
+    Path("s").rename("elsewhere")
+    refused("s.mrxs", "folder of the same name")
+
+
+def test_a_dicom_series_is_one_input():
+    write_dicom("a.dcm", RGB[::2, ::2], derived="RESAMPLED")
+    write_dicom("b.dcm", RGB)
+    write_dicom("label.dcm", RGB[:9], flavour="LABEL")
+    write_dicom("other.dcm", 255 - RGB, series="1.2.4")
+    assert [found.path for found in Search().find(["."])] == ["./b.dcm", "./other.dcm"]
+    assert [found.path for found in Search().find(["a.dcm", "b.dcm"])] == ["b.dcm"]
+    check("a.dcm", RGB)
+    check("other.dcm", 255 - RGB)
+    write_dicom("c.dcm", RGB, series="1.2.5", flavour="THUMBNAIL", derived="RESAMPLED")
+    refused("c.dcm", "c.dcm")
+
+
+WRITERS = {
+    "a.czi": lambda name: write_czi(name, [(RGB, x, 0, 0, {}) for x in (0, 70)]),
+    "a.nd2": lambda name: write_nd2(name, FRAMES, ["A1", "B1"]),
+    "a.lif": lambda name: write_lif(name, dict.fromkeys("ab", (FRAMES[:, 0], 8, 1e-06))),
+    "a.heic": lambda name: pillow_heif.from_bytes("RGB", (70, 50), RGB.tobytes()).save(name),
+    "a.scn": lambda name: write_scn(name, [(RGB, 0, 0), (RGB, 0, 100)]),
+    "a.dcm": lambda name: write_dicom(name, RGB),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_cut_file_fails_by_name(name):
+    WRITERS[name](name)
+    data = Path(name).read_bytes()
+    for share in (0.1, 0.5, 0.9):
+        Path(name).write_bytes(data[: int(share * len(data))])
+        refused(name, name)
+
+
+@pytest.fixture
+def stand_in(tmp_path, monkeypatch):
+    """Put a module in the place of a vendor's library, for helpers that start from now on."""
+    monkeypatch.setattr(isolation, "_idle", [])
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    yield lambda module, source: (tmp_path / f"{module}.py").write_text(source)
+    isolation._end_idle_helpers()
+
+
+def test_a_reader_that_crashes_or_hangs_costs_only_its_file(lab, stand_in, monkeypatch):
+    monkeypatch.setenv("COLORSEG_READ_TIMEOUT", "5")
+    stand_in("nd2", "import os, signal; os.kill(os.getpid(), signal.SIGKILL)")
+    stand_in("liffile", "import time; time.sleep(100)")
+    for name in ("a.nd2", "a.lif", "a.czi"):
+        WRITERS[name](f"in/0{name[2:]}{name[1:]}")
+    run("detect -m model.json in -o out --table t.csv", code=3)
+    rows = {Path(row["path"]).name: row for row in read_table("t.csv")}
+    assert "crashed (Killed" in rows.pop("0nd2.nd2")["message"]
+    assert "no answer in 5 s" in rows.pop("0lif.lif")["message"]
+    assert len(rows) == 4 and all(row["measured_pixels"] for row in rows.values())
+
+
+def test_a_missing_extra_is_named(stand_in):
+    stand_in("openslide", "raise ImportError('not installed')")
+    WRITERS["a.scn"]("a.scn")
+    refused("a.scn", r"a.scn: .*pip install 'colorseg\[slides\]'")
