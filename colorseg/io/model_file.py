@@ -7,8 +7,8 @@ import re
 
 from colorseg.classifiers import NEWEST_FORMAT, READERS, Model, fields
 from colorseg.errors import ColorsegError, blame
+from colorseg.io.json_file import read_json
 from colorseg.io.outputs.atomic import write_once
-from colorseg.io.text import read_json
 
 _LARGEST = 64 << 20
 
@@ -21,7 +21,7 @@ def save_model(model: Model, path: str | os.PathLike[str], *, overwrite: bool = 
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a model of any kind."""
     with blame(path, "the model is damaged"):
-        data = read_json(os.fspath(path)) if os.path.getsize(path) <= _LARGEST else None
+        data = read_json(os.fspath(path), _LARGEST)
         if not isinstance(data, dict) or not isinstance(data.get("format_version"), int):
             raise ColorsegError("not a colorseg model: it has no format_version")
         if data["format_version"] > NEWEST_FORMAT:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,11 +11,13 @@ from numpy.typing import ArrayLike
 from colorseg.classifiers import FusionModel
 from colorseg.core.markowitz.portfolio import Portfolio
 from colorseg.errors import ColorsegError, UsageError, blame
-from colorseg.io import text
+from colorseg.io.csv_columns import read_columns
 from colorseg.train.weights import statistics
 
 # Columns that number or place the rows, or hold an earlier fusion.
 _NO_ESTIMATES = {"path", "plane", "row", "fused", "id", "index"}
+# Also as in "1 200 px", so that such a column is refused, and not passed over as text.
+_LIKE_A_NUMBER = re.compile(r"[+−(-]?[\d.,'\s]*\d([eE][+-]?\d+)?\)?(\s+\w+|\s*%)?")
 
 log = logging.getLogger(__name__)
 
@@ -64,13 +67,9 @@ def fuse(
 
 
 def _read(path: str, truth: str, chosen: Sequence[str]) -> dict[str, list[float]]:
-    def is_wanted(name: str, cells: list[tuple[int, str]]) -> bool:
+    def is_wanted(name: str, cells: list[str]) -> bool:
         if chosen or name == truth:
             return name in (truth, *chosen)
-        numeric = any(text.starts_as_number(cell) for _, cell in cells)
-        return numeric and name.lower() not in _NO_ESTIMATES
+        return any(map(_LIKE_A_NUMBER.fullmatch, cells)) and name.lower() not in _NO_ESTIMATES
 
-    columns = text.read_columns(path, truth)
-    return text.to_numbers(
-        {name: cells for name, cells in columns.items() if is_wanted(name, cells)}
-    )
+    return read_columns(path, truth, is_wanted)

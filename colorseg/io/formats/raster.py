@@ -9,6 +9,7 @@ import numpy as np
 
 from colorseg.core.arrays import Array, Mask
 from colorseg.errors import ColorsegError
+from colorseg.io.formats.orientation import Orientation
 from colorseg.tiles import Grain, Window
 
 MOST_DECODED = 500_000_000  # pixels in one piece: a photograph, or a strip or tile
@@ -64,14 +65,12 @@ class Raster(ABC):
         raise NotImplementedError
 
     @property
-    def _transpose_and_flips(self) -> tuple[bool, bool, bool]:
-        """Whether a viewer transposes the image, then flips its rows, and its columns."""
-        code = self.header.orientation
-        return code in (5, 6, 7, 8), code in (3, 4, 7, 8), code in (2, 3, 6, 7)
+    def _orientation(self) -> Orientation:
+        return Orientation.of(self.header.orientation)
 
     def oriented(self, pair: Any) -> Any:
         """A stored (height, width) or (width, height), swapped if the orientation transposes."""
-        return pair[::-1] if pair and self._transpose_and_flips[0] else pair
+        return pair[::-1] if pair and self._orientation.transposed else pair
 
     @property
     def frame(self) -> Window:
@@ -80,28 +79,14 @@ class Raster(ABC):
     @property
     def grain(self) -> Grain:
         (height, width), (rows, columns) = self.frame.shape, self.oriented(self.header.segment)
-        _, flip_rows, flip_columns = self._transpose_and_flips
+        _, flip_rows, flip_columns = self._orientation
         return Grain(rows, columns, flip_rows * (height % rows), flip_columns * (width % columns))
 
     def read(self, plane: int, window: Window, picks: Sequence[int]) -> tuple[Array, Mask | None]:
         """Like `decode`, for a window of the image as a viewer shows it."""
-        transposed, flip_rows, flip_columns = self._transpose_and_flips
-        top, left, bottom, right = window
-        height, width = self.frame.shape
-        if flip_rows:
-            top, bottom = height - bottom, height - top
-        if flip_columns:
-            left, right = width - right, width - left
-        stored = (
-            Window(left, top, right, bottom) if transposed else Window(top, left, bottom, right)
-        )
-
-        def orient(array: Array) -> Array:
-            array = array.swapaxes(0, 1) if transposed else array
-            return array[:: -1 if flip_rows else 1, :: -1 if flip_columns else 1]
-
-        samples, present = self.decode(plane, stored, picks)
-        return orient(samples), None if present is None else orient(present)
+        turn = self._orientation
+        samples, present = self.decode(plane, turn.stored(window, self.frame), picks)
+        return turn.apply(samples), None if present is None else turn.apply(present)
 
 
 def pick(samples: Array, picks: Sequence[int]) -> Array:

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
@@ -13,6 +14,8 @@ import numpy as np
 from colorseg.core.arrays import Mask
 from colorseg.errors import ColorsegError, FileError, blame
 from colorseg.io.formats.image import Image, MaskImage
+from colorseg.io.formats.orientation import Orientation
+from colorseg.io.json_file import read_json
 from colorseg.io.regions import geojson, labelme
 from colorseg.io.regions.region import (
     MOST_PARTS,
@@ -25,12 +28,12 @@ from colorseg.io.regions.region import (
     size_text,
 )
 from colorseg.io.regions.shapes import IGNORE, Drawing, Position, Shape
-from colorseg.io.text import read_json
 from colorseg.tiles import Window
 
 SUFFIXES = {".roi", ".zip", ".geojson", ".json"}
 
 _MOST_BYTES = 256 << 20
+_reading = threading.Lock()  # else every thread would parse its own copy of one file
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +50,8 @@ def read_drawing(path: str) -> Drawing:
         status = os.stat(path)
         if status.st_size > _MOST_BYTES:
             raise ColorsegError(f"it is over the limit of {_MOST_BYTES >> 20} MB")
-        return _read_drawing(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+        with _reading:
+            return _read_drawing(path, (status.st_ino, status.st_size, status.st_ctime_ns))
 
 
 @lru_cache(maxsize=4)
@@ -62,7 +66,7 @@ def _read_drawing(path: str, version: object) -> Drawing:
                 imagej.read_roi(file) if suffix == ".roi" else imagej.read_set(file, _MOST_BYTES)
             )
     else:
-        data = read_json(path)
+        data = read_json(path, _MOST_BYTES, geojson.compact)
         is_labelme = isinstance(data, dict) and "shapes" in data
         drawing = labelme.read(data) if is_labelme else geojson.read(data)
     if len(drawing.shapes) > MOST_PARTS:
@@ -113,9 +117,10 @@ class DrawnRegion(Region):
         self, source: str, drawing: Drawing, chosen: Sequence[Shape], image: Image | MaskImage
     ) -> None:
         self._source, self._layered = source, drawing.layered
-        self._shapes = _Placed(chosen, image)
+        turn = Orientation.of(image.tiff_orientation if drawing.unrotated else 1)
+        self._shapes = _Placed(chosen, image, turn)
         covers = [s for s in drawing.shapes if drawing.layered or s.class_name == IGNORE]
-        self._covers = _Placed(covers, image)
+        self._covers = _Placed(covers, image, turn)
         self.frame = enclosing(self._shapes.frames)
         if lost := self._shapes.lost:
             planes = f", with {image.planes} planes" if image.planes > 1 else ""
@@ -179,14 +184,18 @@ class DrawnRegion(Region):
 class _Placed:
     """The shapes that lie on an image, with the bounding box and the planes of each."""
 
-    def __init__(self, shapes: Sequence[Shape], image: Image | MaskImage) -> None:
+    def __init__(
+        self, shapes: Sequence[Shape], image: Image | MaskImage, turn: Orientation
+    ) -> None:
+        self._turn, self._frame = turn, image.frame
         self.shapes: list[Shape] = []
         self.frames: list[Window] = []
         self.planes: list[Sequence[int]] = []
         self.lost: list[Shape] = []  # off the image, or on a slice that it lacks
         planes_at = {p: _planes_at(p, image) for p in {shape.position for shape in shapes}}
         for shape in shapes:
-            frame, planes = _bounding_box(shape) & image.frame, planes_at[shape.position]
+            frame = turn.shown(_bounding_box(shape), image.frame) & image.frame
+            planes = planes_at[shape.position]
             if frame.is_empty or not planes:
                 self.lost.append(shape)
             else:
@@ -201,12 +210,13 @@ class _Placed:
         return [i for i in overlapping(self._boxes, window) if plane in self.planes[i]]
 
     def fill(self, index: int, window: Window) -> Mask:
+        window = self._turn.stored(window, self._frame)
         first, *others = self.shapes[index].figures
         inside = first.fill(window.top, window.left, *window.shape)
         for figure in others:
             if not (crop := _pixels_under(figure.bounds) & window).is_empty:
                 inside[crop.within(window)] |= figure.fill(crop.top, crop.left, *crop.shape)
-        return inside
+        return self._turn.apply(inside)
 
 
 def _bounding_box(shape: Shape) -> Window:

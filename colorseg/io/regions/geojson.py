@@ -18,8 +18,23 @@ _QUPATH_KINDS = _DETECTIONS | {"annotation", "tmaCore", "tma_core"}
 _QUPATH_KINDS |= {"PathAnnotationObject", "TMACoreObject"}
 
 
+def compact(node: Json) -> Json:
+    """An `object_hook`: points become arrays as they are parsed, a tenth of the size of lists."""
+    kind = node.get("type")
+    if kind in ("Polygon", "MultiPolygon") and "coordinates" in node:
+        polygons = [node["coordinates"]] if kind == "Polygon" else node["coordinates"]
+        node["coordinates"] = [
+            Polygon([np.array(ring, float)[:, :2] for ring in rings if ring]) for rings in polygons
+        ]
+    node.pop("measurements", None)  # QuPath has dozens for each cell
+    return node
+
+
 def read(data: Any) -> Drawing:
-    """Each feature is one shape. QuPath's detections count only in a file without annotations."""
+    """The shapes of JSON that was parsed with `compact`. Each feature is one shape.
+
+    QuPath's detections count only in a file without annotations.
+    """
     features = list(_features(data))
     annotations = [feature for feature in features if _kind(feature) not in _DETECTIONS]
     return Drawing([_shape(f, number) for number, f in enumerate(annotations or features, 1)])
@@ -60,8 +75,6 @@ def _figures(geometry: Json) -> Iterator[Figure]:
         for member in geometry["geometries"]:
             yield from _figures(member)
     elif kind in ("Polygon", "MultiPolygon"):
-        polygons = [geometry["coordinates"]] if kind == "Polygon" else geometry["coordinates"]
-        for rings in polygons:
-            yield Polygon([np.array(ring, float)[:, :2] for ring in rings if len(ring)])
+        yield from geometry["coordinates"]
     elif kind not in ("Point", "MultiPoint", "LineString", "MultiLineString"):
         raise ColorsegError(f"the geometry type {kind!r} is unknown")

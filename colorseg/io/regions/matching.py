@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import PurePath
 
 from colorseg.errors import FileError, blame
@@ -14,6 +14,7 @@ from colorseg.io.formats import identify
 from colorseg.io.formats.search import Found
 from colorseg.io.outputs import record
 from colorseg.io.regions import drawn
+from colorseg.io.regions.labels import NONZERO
 from colorseg.io.regions.roi import Roi
 
 # What programs add to an image's name: colorseg's masks, and then QuPath's, ilastik's, Cellpose's
@@ -49,6 +50,7 @@ class Matcher:
             for item in inputs:
                 for file in self._files_for(item):
                     self._takers[file].append(item)
+            self._check_selector()
         elif roi.matched:
             pass
         elif roi.image is not None:
@@ -85,6 +87,18 @@ class Matcher:
         if roi and roi.value is None and not self._masks:
             _check_origin(roi.name, item.path)
         return roi and replace(roi, matched=True)
+
+    def _check_selector(self) -> None:
+        """Some files may lack the class. If all do, it is misspelt, and would select nothing."""
+        if self.roi.selector in (None, NONZERO) or not self._takers:
+            return
+        listed = (f for listing in self._listings.values() for fs in listing.values() for f in fs)
+        faults = []
+        for file in dict.fromkeys(chain(self._takers, listed)):
+            if not (fault := replace(self.roi, name=file).selector_fault()):
+                return
+            faults.append(fault)
+        raise FileError(self.roi.name, f"no file has {self.roi.selector!r}; {faults[0]}")
 
     def _inputs_called(self, name: str, inputs: Sequence[Found]) -> set[str]:
         """By its path, else by the end of its path, with or without the extension."""
@@ -134,7 +148,9 @@ class Matcher:
             if self._fit(item, files[0]) < max(fits):
                 return None
             best = [t.path for t, fit in zip(takers, fits, strict=True) if fit == max(fits)]
-            if rivals := [path for path in best if not _is_same_file(path, item.path)]:
+            if rivals := [
+                path for path in best if os.path.realpath(path) != os.path.realpath(item.path)
+            ]:
                 raise FileError(files[0], f"it matches both {item.path} and {rivals[0]}")
         return files[0]
 

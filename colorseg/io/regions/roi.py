@@ -69,6 +69,19 @@ class Roi:
         """One class of this file or folder, such as `class_names` lists."""
         return replace(self, selector=selector)
 
+    def selector_fault(self) -> FileError | None:
+        """Why the selector picks nothing from this file, or None if it picks something."""
+        try:
+            with blame(self.name):
+                if drawn.is_drawing(self.name):
+                    drawn.choose(drawn.read_drawing(self.name), self.selector, False, False)
+                else:
+                    with open_mask(self.name) as mask:
+                        LabelImage(mask).choose(self.selector, False, False)
+        except FileError as error:
+            return error
+        return None
+
     def resolved(self) -> "Roi":
         """With an absolute path, which another process can use."""
         if self.value is not None:
