@@ -1,6 +1,7 @@
 """`locate-edge`: where a scan line crosses a transition."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from colorseg.core.markowitz import scanline
 from colorseg.errors import ColorsegError, blame
 from colorseg.io.formats.image import ImageLike, Reading, name_of, open_image
 from colorseg.io.regions import Rois, Within
-from colorseg.io.text import Row
 from colorseg.tiles import Window
 
 _LEAST_CONTRAST = 2.0  # standard deviations of the noise
@@ -24,7 +24,7 @@ def locate_edge(
     outside: Rois = None,
     bit_depth: int | None = None,
     channels: Sequence[int] | None = None,
-) -> list[Row]:
+) -> list[dict[str, Any]]:
     """For each plane, the position by each detector, and by their fusion if there is a model.
 
     The line is `row`, or the middle one, in the channel that shows the transition most clearly.

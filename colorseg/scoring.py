@@ -1,6 +1,7 @@
 """`evaluate`: masks against true masks."""
 
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 
@@ -8,14 +9,15 @@ from colorseg.errors import FileError, blame
 from colorseg.io.formats.image import ImageLike, name_of, open_mask
 from colorseg.io.formats.search import Found
 from colorseg.io.regions import Matcher, Roi, RoiLike, Rois, Within
-from colorseg.io.text import Row
 from colorseg.tiles import chunks
 
 COUNTS = ("true_positive", "false_positive", "false_negative")
 SCORES = ("dice", "iou", "precision", "recall")
 
 
-def evaluate(mask: ImageLike, truth: RoiLike, within: Rois = None, outside: Rois = None) -> Row:
+def evaluate(
+    mask: ImageLike, truth: RoiLike, within: Rois = None, outside: Rois = None
+) -> dict[str, Any]:
     """Dice, IoU, precision and recall of one mask, and the pixel counts. Undefined is None."""
     item = Found(name_of(mask))
     truths = Matcher(Roi.parse(truth), [item], masks=True)
@@ -38,7 +40,7 @@ def evaluate(mask: ImageLike, truth: RoiLike, within: Rois = None, outside: Rois
     return scores(both, found - both, true - both)
 
 
-def scores(hits: int, extra: int, missed: int) -> Row:
+def scores(hits: int, extra: int, missed: int) -> dict[str, Any]:
     """From counts, which may be summed over images first."""
     fractions = (
         (2 * hits, 2 * hits + extra + missed),
