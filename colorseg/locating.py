@@ -36,11 +36,13 @@ def locate_edge(
         limits = Within.parse(within, outside) or Within.parse((0, 0, width, height))
         with limits.for_image(source.name).over(source) as region:
             assert region is not None
-            y = (region.frame.top + region.frame.bottom) // 2 if row is None else row
-            if not 0 <= y < height:
-                raise ColorsegError(f"it has no row {y}, only 0 to {height - 1}")
-            line = Window(y, 0, y + 1, width)
             for plane in range(source.planes):
+                frame = source.at(plane).frame
+                area, (height, width) = region.frame & frame, frame.shape
+                y = (area.top + area.bottom) // 2 if row is None else row
+                if not 0 <= y < height:
+                    raise ColorsegError(f"it has no row {y}, only 0 to {height - 1}")
+                line = Window(y, 0, y + 1, width)
                 pixels = source.read(plane, line)[0]
                 xs = np.flatnonzero(region.read(plane, line)[0] & pixels.valid_mask())
                 if len(xs) < 8 or xs[-1] - xs[0] >= len(xs):

@@ -68,7 +68,7 @@ def write_outputs(
         else:
             workers = workers.sized_for(image.pixels) if alone else workers.serial()
         notes = {"colorseg_model": job.model_hash, "colorseg_settings": json.dumps(job.described)}
-        size, scratch = job.settings.pixel_size_of(image), os.path.dirname(task.stem)
+        size, scratch = job.settings.pixel_size_of, os.path.dirname(task.stem)
         layout = Layout(image, size, notes, scratch, stack.enter_context(ExitStack()))
         openers = output_files(job)
         outputs = [openers[ending](file, layout) for ending, file in files.items()]

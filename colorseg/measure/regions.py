@@ -1,6 +1,6 @@
 """Named regions that each get rows of the table: annotations, label values, or wells."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 
@@ -24,25 +24,34 @@ class Regions:
     read: Callable[[int, Window], Iterator[Piece]]  # the regions that reach into a plane's window
 
     @classmethod
-    def grid(cls, frame: Window, rows: int, columns: int, planes: int) -> "Regions":
-        """Equal boxes over `frame`, named like the wells of a plate: A1, A2, ..., B1, ..."""
-        height, width = frame.shape
-        if rows > height or columns > width:
-            raise ColorsegError(
-                f"--grid {rows}x{columns} is finer than its {width}x{height} pixels"
+    def grid(cls, frames: Mapping[range, Window], rows: int, columns: int) -> "Regions":
+        """Equal boxes over the frame of each run of planes, named like wells: A1, A2, ..., B1."""
+        wells: list[Window] = []
+        grids: dict[int, tuple[int, list[int], list[int]]] = {}  # first well and edges, by plane
+        for planes, frame in frames.items():
+            height, width = frame.shape
+            if rows > height or columns > width:
+                raise ColorsegError(
+                    f"--grid {rows}x{columns} is finer than its {width}x{height} pixels"
+                )
+            ys = (frame.top + np.arange(rows + 1) * height // rows).tolist()
+            xs = (frame.left + np.arange(columns + 1) * width // columns).tolist()
+            grids |= dict.fromkeys(planes, (len(wells), ys, xs))
+            wells += (
+                Window(ys[r], xs[c], ys[r + 1], xs[c + 1]) for r, c in np.ndindex(rows, columns)
             )
-        ys = (frame.top + np.arange(rows + 1) * height // rows).tolist()
-        xs = (frame.left + np.arange(columns + 1) * width // columns).tolist()
-        wells = [Window(ys[r], xs[c], ys[r + 1], xs[c + 1]) for r, c in np.ndindex(rows, columns)]
 
         def read(plane: int, window: Window) -> Iterator[Piece]:
+            first, ys, xs = grids[plane]
             for r in _spanned(ys, window.top, window.bottom):
                 for c in _spanned(xs, window.left, window.right):
-                    crop = wells[r * columns + c] & window
-                    yield r * columns + c, crop, np.broadcast_to(True, crop.shape)
+                    index = first + r * columns + c
+                    crop = wells[index] & window
+                    yield index, crop, np.broadcast_to(True, crop.shape)
 
         names = [f"{_letters(r)}{c + 1}" for r, c in np.ndindex(rows, columns)]
-        return cls(names, [""] * len(wells), wells, [range(planes)] * len(wells), read)
+        own_planes = [planes for planes in frames for _ in names]
+        return cls(names * len(frames), [""] * len(wells), wells, own_planes, read)
 
     def holding(self, plane: int, ys: Array, xs: Array) -> tuple[Integers, Integers]:
         """Pairs of a pixel's index and the index of a region that holds it."""

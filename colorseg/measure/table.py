@@ -35,6 +35,7 @@ Row = TypedDict(
         "count_fraction": float | None,
         "exposure": float | None,
         "left_out_fraction": float | None,
+        "scene": str | None,
         "length": float | None,
         "length_um": float | None,
         "mean_density": float | None,
@@ -54,7 +55,7 @@ DETECT_COLUMNS = tuple(
     for name in Row.__annotations__
     if name not in LENGTH_COLUMNS + DENSITY_COLUMNS + BIN_COLUMNS
 )
-TRANSFORM_COLUMNS = (*DETECT_COLUMNS[:6], "unexplained", "drift", "recipe", "exposure")
+TRANSFORM_COLUMNS = (*DETECT_COLUMNS[:6], "unexplained", "drift", "recipe", "exposure", "scene")
 
 
 def warn(row: Row, message: str) -> None:

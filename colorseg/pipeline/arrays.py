@@ -145,7 +145,11 @@ def _open(
 
 
 def _blank(image: Image, dtype: type, *count: int) -> Array:
-    return np.empty((*count, *image.stack, *image.frame.shape), dtype)
+    """Room for a result. Beyond a scene that is smaller than the others, it stays 0 or NaN."""
+    values: Array = np.zeros((*count, *image.stack, *image.frame.shape), dtype)
+    if values.dtype.kind == "f" and len(image.alike_planes()) > 1:
+        values[...] = np.nan
+    return values
 
 
 def _place(values: Array, plane: int, window: Window) -> Array:

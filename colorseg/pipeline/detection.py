@@ -53,9 +53,9 @@ class Detection:
                 names, classes, frames, planes = zip(*fields, strict=True)
                 regions = Regions(names, classes, frames, planes, drawn.read_parts)
             elif wells := pipeline.settings.wells:
-                regions = Regions.grid(
-                    within.frame if within else image.frame, *wells, image.planes
-                )
+                area = within.frame if within else image.frame
+                runs = image.alike_planes()
+                regions = Regions.grid({r: area & image.at(r[0]).frame for r in runs}, *wells)
             texts = object_table.Names(pipeline.model.classes, regions.names if regions else ())
             yield cls(band_rows, regions, scratch, texts, drawn.warnings if drawn else ())
 
@@ -94,7 +94,8 @@ class _PlaneDetection:
         pipeline = plane.pipeline
         self.plane, self.model = plane, plane.quality.classifier
         self.settings, self.outputs = pipeline.settings, pipeline.outputs
-        self.frame, self.size = pipeline.image.frame, self.settings.pixel_size_of(pipeline.image)
+        scene = pipeline.image.at(plane.index)
+        self.frame, self.size = scene.frame, self.settings.pixel_size_of(scene)
         self.band_rows, self.regions = detection.band_rows, detection.regions
         self.scratch = detection.scratch
         self.min_area, self.max_area = self.settings.area_limits(self.model, self.size)

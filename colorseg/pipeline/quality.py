@@ -55,12 +55,14 @@ def quality_rows(image: Image, model: Classifier, reports: Sequence[Likeness | N
             f"its colours reach {brightest.bright:.3g} on a scale of 255, and the training images' "
             f"{model.scene.bright:.3g}; state the range of whichever is off with --bit-depth"
         )
-    height, width = image.frame.shape
     rows = []
     for plane, report in enumerate(reports, start=1):
         _, unexplained, drift, warning = report or Likeness(0)
+        scene = image.at(plane - 1)
+        height, width = scene.frame.shape
         row: Row = {
             "plane": plane,
+            "scene": scene.scene,
             "status": "ok",
             "message": None,
             "width": width,

@@ -48,7 +48,9 @@ class Pipeline:
             outer, inner = (workers, workers.serial()) if by_plane else (workers.serial(), workers)
 
             def one(index: int) -> tuple[Any, R]:
-                quality = PlaneQuality(self.image, index, self.model, self.settings, self.within)
+                quality = PlaneQuality(
+                    self.image.at(index), index, self.model, self.settings, self.within
+                )
                 result = work(Plane(self, index, quality, inner))
                 return quality.report(), result
 
@@ -72,7 +74,7 @@ class Plane:
 
     def map_blocks(self, halo: int, work: Callable[[Block, Mask | None], R]) -> Iterator[R]:
         """Call `work` on each block, with the pixels of its core that count, or None for all."""
-        image, within = self.pipeline.image, self.pipeline.within
+        image, within = self.pipeline.image.at(self.index), self.pipeline.within
 
         def one(block: Block) -> R:
             used = None if block.pixels.valid is None else block.pixels.valid[block.inner]

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -91,6 +92,15 @@ class _View:
         view = copy.copy(self)
         view._describe(self._planes[plane][0])
         return view
+
+    def alike_planes(self) -> list[range]:
+        """The runs of planes that have one size and one pixel size: just one in most files."""
+        if not self._has_scenes:
+            return [range(self.planes)]
+        views = enumerate(map(self.at, range(self.planes)))
+        runs = groupby(views, lambda item: (item[1].frame, item[1].pixel_size))
+        planes = [[plane for plane, _ in run] for _, run in runs]
+        return [range(run[0], run[-1] + 1) for run in planes]
 
     def _describe(self, raster: Raster) -> None:
         header = raster.header

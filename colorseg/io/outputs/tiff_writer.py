@@ -2,10 +2,10 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import accumulate, islice, repeat
 from typing import IO, Any
 
 import numpy as np
@@ -28,7 +28,7 @@ class Layout:
     """The geometry that an output takes from its input, and the notes that it carries."""
 
     image: Image
-    pixel_size: tuple[float, float] | None
+    pixel_size_of: Callable[[Image], tuple[float, float] | None]
     notes: dict[str, str]
     scratch: str  # the folder for what does not fit in memory
     resources: ExitStack  # closes that again, however the work ends
@@ -47,26 +47,49 @@ class Layout:
         return _TILE if self.is_big(4) else self.strip_rows
 
     def write(
-        self, file: IO[bytes], data: Any, dtype: type, tile: int | None, **options: Any
-    ) -> Any:
+        self,
+        file: IO[bytes],
+        segments: Iterator[bytes] | None,
+        dtype: type,
+        tile: int | None,
+        **options: Any,
+    ) -> list[Any]:
+        """Write a series of pages for each run of like planes, and return tifffile's results."""
         import tifffile
 
-        stack, axes = self.image.stack, self.image.axes
-        shape = (*stack, *self.image.frame.shape)
-        if tile or (len(axes) > 1 and axes != "TZ"):
-            options["metadata"] = {"axes": axes + "YX", **self.notes}
-        else:
-            known = axes if axes in ("T", "TZ") else "Z" * len(axes)
-            notes = {"unit": "cm", **self.notes} if self.pixel_size else self.notes
-            text = tifffile.imagej_description(shape, known + "YX", **notes)  # type: ignore[arg-type]
-            options |= {"metadata": None, "description": text}
-        if self.pixel_size:
-            options["resolution"] = tuple(1e4 / size for size in self.pixel_size)
-            options["resolutionunit"] = "CENTIMETER"
-        options |= {"tile": (tile, tile)} if tile else {"rowsperstrip": self.strip_rows}
+        runs, results = self.image.alike_planes(), []
+        options.setdefault("photometric", "minisblack")
+        options.update(software="colorseg", maxworkers=1)
+        options["tile" if tile else "rowsperstrip"] = (tile, tile) if tile else self.strip_rows
         with tifffile.TiffWriter(file, bigtiff=bool(tile), ome=False) as writer:
-            options = {"photometric": "minisblack", "software": "colorseg"} | options
-            return writer.write(data, shape=shape, dtype=dtype, maxworkers=1, **options)
+            for run in runs:
+                height, width = self.image.at(run[0]).frame.shape
+                count = math.ceil(height / (tile or self.strip_rows)) * math.ceil(
+                    width / (tile or width)
+                )
+                data = segments and islice(segments, len(run) * count)
+                tags = self._tags(run, for_imagej=len(runs) == 1 and not tile)
+                results.append(writer.write(data, dtype=dtype, **tags, **options))
+        return results
+
+    def _tags(self, planes: range, for_imagej: bool) -> dict[str, Any]:
+        import tifffile
+
+        scene, axes = self.image.at(planes[0]), self.image.axes
+        stack = self.image.stack if len(planes) == self.image.planes else (len(planes),)
+        shape, size = (*stack, *scene.frame.shape), self.pixel_size_of(scene)
+        tags: dict[str, Any] = {"shape": shape, "metadata": {"axes": axes + "YX", **self.notes}}
+        if for_imagej and (len(axes) < 2 or axes == "TZ"):
+            known = axes if axes in ("T", "TZ") else "Z" * len(axes)
+            notes = {"unit": "cm", **self.notes} if size else self.notes
+            text = tifffile.imagej_description(shape, known + "YX", **notes)  # type: ignore[arg-type]
+            tags |= {"metadata": None, "description": text}
+        if size:
+            tags |= {
+                "resolution": tuple(1e4 / side for side in size),
+                "resolutionunit": "CENTIMETER",
+            }
+        return tags
 
 
 class FloatWriter(Output):
@@ -74,13 +97,17 @@ class FloatWriter(Output):
 
     def __init__(self, file: IO[bytes], layout: Layout, feature: Feature) -> None:
         self._fd, self.feature = file.fileno(), feature
-        height, width = layout.image.frame.shape
-        self._tile = (256, 256) if layout.is_big(4) else (height, width)
-        self._grid = math.ceil(height / self._tile[0]), math.ceil(width / self._tile[1])
-        if layout.is_big(4):
-            self._start = self._reserve_tiles(file, layout)
+        self._shapes = [layout.image.at(plane).frame.shape for plane in range(layout.image.planes)]
+        self._tile = (256, 256) if layout.is_big(4) else None
+        if self._tile:
+            self._starts = self._reserve_tiles(file, layout, self._tile[0])
         else:
-            self._start = layout.write(file, None, np.float32, None, returnoffset=True)[0]
+            places = layout.write(file, None, np.float32, None, returnoffset=True)
+            self._starts = [
+                start + 4 * index * math.prod(self._shapes[run[0]])
+                for run, (start, _) in zip(layout.image.alike_planes(), places, strict=True)
+                for index in range(len(run))
+            ]
         file.flush()
 
     @staticmethod
@@ -88,35 +115,43 @@ class FloatWriter(Output):
         return f"_{feature.file_name(classes)}.tif"
 
     def write_feature(self, plane: int, window: Window, values: FloatImage) -> None:
-        height, width = self._tile
+        height, width = self._tile or self._shapes[plane]
+        across, start = math.ceil(self._shapes[plane][1] / width), self._starts[plane]
         for row, column, place in window.tiles(height, width):
             part = place & window
-            index = (plane * self._grid[0] + row) * self._grid[1] + column
+            index = row * across + column
             first = (index * height + part.top - place.top) * width + part.left - place.left
             rows = values[part.within(window)]
             for y, line in enumerate([rows.ravel()] if part.shape[1] == width else rows):
-                self._write_fully(line.data.cast("B"), self._start + 4 * (first + y * width))
+                self._write_fully(line.data.cast("B"), start + 4 * (first + y * width))
 
     def _write_fully(self, data: memoryview, offset: int) -> None:
         while data:  # a write that fills the disk comes back short; the next one raises
             count = os.pwrite(self._fd, data, offset)
             data, offset = data[count:], offset + count
 
-    def _reserve_tiles(self, file: IO[bytes], layout: Layout) -> int:
-        """Write directories of empty tiles, then point them at room behind the directories."""
+    def _reserve_tiles(self, file: IO[bytes], layout: Layout, side: int) -> list[int]:
+        """Write directories of empty tiles, then point them at room behind the directories.
+
+        Return the offset of each plane's room.
+        """
         import tifffile
 
-        tiles, size = math.prod(self._grid), 4 * math.prod(self._tile)
-        layout.write(file, repeat(b"", tiles * layout.image.planes), np.float32, self._tile[0])
-        start = (file.seek(0, os.SEEK_END) + 16 * (tiles + 1) * layout.image.planes + 4095) & -4096
+        counts, size = (
+            [math.ceil(h / side) * math.ceil(w / side) for h, w in self._shapes],
+            4 * side**2,
+        )
+        layout.write(file, repeat(b""), np.float32, side)
+        start = (file.seek(0, os.SEEK_END) + 16 * (sum(counts) + len(counts)) + 4095) & -4096
+        *starts, end = accumulate((size * count for count in counts), initial=start)
         file.seek(0)
         with tifffile.TiffFile(file) as tiff:
-            for plane, page in enumerate(list(tiff.pages)):
-                offsets = start + size * (plane * tiles + np.arange(tiles))
-                page.aspage().tags["TileOffsets"].overwrite(tuple(offsets.tolist()), dtype="Q")
-                page.aspage().tags["TileByteCounts"].overwrite((size,) * tiles, dtype="Q")
-        file.truncate(start + size * tiles * layout.image.planes)
-        return start
+            for page, first, count in zip(list(tiff.pages), starts, counts, strict=True):
+                offsets = tuple(range(first, first + size * count, size))
+                page.aspage().tags["TileOffsets"].overwrite(offsets, dtype="Q")
+                page.aspage().tags["TileByteCounts"].overwrite((size,) * count, dtype="Q")
+        file.truncate(end)
+        return starts
 
 
 class LabelWriter(Output):
