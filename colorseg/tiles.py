@@ -1,6 +1,5 @@
 """Windows, blocks with halos, and the threads that work on them."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from colorseg.core.arrays import Pixels
+from colorseg.cores import usable_cores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -162,13 +162,6 @@ class Workers:
     def sized_for(self, pixels: int) -> "Workers":
         """Threads only cost time on a single block."""
         return self if pixels > BLOCK_PIXELS else self.serial()
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on: a cluster's allocation, not the whole node."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 @contextmanager

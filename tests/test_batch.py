@@ -7,9 +7,9 @@ import imageio.v3 as iio
 import pytest
 import tifffile
 
-from colorseg.batch import outputs
+from colorseg.batch import memory
 from colorseg.batch import run as runner
-from colorseg.io.outputs.atomic import Draft
+from colorseg.io.outputs.atomic import claim
 from tests.conftest import read_table, run
 
 pytestmark = pytest.mark.usefixtures("lab")
@@ -82,7 +82,7 @@ def test_young_and_changing_files_are_pending(monkeypatch):
         "in/b.tif": "pending",
         "in/c.tif": "pending",
     }
-    opened = outputs.open_image
+    opened = memory.open_image
 
     def open_while_it_is_written(path, reading):
         with open(path, "r+b") as file:
@@ -90,7 +90,7 @@ def test_young_and_changing_files_are_pending(monkeypatch):
         return opened(path, reading)
 
     with monkeypatch.context() as patch:
-        patch.setattr(outputs, "open_image", open_while_it_is_written)
+        patch.setattr(memory, "open_image", open_while_it_is_written)
         assert list(statuses(DETECT).values()) == ["ok", "pending", "pending"]
     assert list(identities()) == ["a_mask.tif"]
     assert statuses("detect -m model.json in/c.tif -o out") == {"in/c.tif": "ok"}
@@ -102,9 +102,11 @@ def test_young_and_changing_files_are_pending(monkeypatch):
 def test_other_results_need_overwrite(other):
     run(DETECT + " --table t.csv")
     before = identities()
-    assert "--overwrite" in run(f"{DETECT} {other} --table t.csv", code=3).stderr
-    assert identities() == before
-    run(f"{DETECT} {other} --overwrite --table t.csv")
+    table = Path("t.csv").read_bytes()
+    command = f"detect in -o out {other}" + " -m model.json" * ("-m " not in other)
+    assert "--overwrite" in run(f"{command} --table t.csv", code=3).stderr
+    assert identities() == before and Path("t.csv").read_bytes() == table
+    run(f"{command} --overwrite --table t.csv")
     assert not identities().items() & before.items()
 
 
@@ -215,6 +217,6 @@ def test_shards_part_the_inputs_and_hold_still_as_the_folder_grows():
 def test_an_image_that_a_live_run_holds_is_left_to_it(monkeypatch):
     monkeypatch.setattr(runner, "_PATIENCE", 0.3)
     Path("out").mkdir()
-    with Draft("out/b_mask.tif"):
+    with claim("out/b"):
         assert statuses(DETECT) == {"in/a.tif": "ok", "in/b.tif": "pending", "in/c.tif": "ok"}
     assert set(statuses(DETECT).values()) == {"ok"}

@@ -13,7 +13,8 @@ from distributed import LocalCluster
 
 import colorseg
 from benchmarks.faults import Trial
-from colorseg.io.outputs.atomic import Draft
+from colorseg.io.outputs.atomic import claim
+from tests.conftest import read_table
 
 COLORSEG = [sys.executable, "-m", "colorseg"]
 
@@ -27,7 +28,7 @@ def trial(request, tmp_path_factory):
 
 def unfinishable(trial):
     """Claim one image, so that no run can end before the test has had its turn."""
-    return Draft(str(trial.out / "9_mask.tif"))
+    return claim(str(trial.out / "9"))
 
 
 def wait_until_midway(trial, process):
@@ -84,6 +85,19 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(tmp_path):
                 each.kill()
                 each.wait()
     assert trial.files() == trial.expected
+
+
+def test_a_cluster_without_workers_says_so_and_a_lost_scheduler_leaves_a_table(lab):
+    command = [*COLORSEG, "detect", "-m", "model.json", "-o", "out", "--table", "t.csv"]
+    subprocess.run([*command, "in/a.tif"], check=True)
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+        command += ["in", "--scheduler", cluster.scheduler_address]
+        process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        said = process.stderr.readline()
+    rest = process.communicate(timeout=100)[1]
+    assert "no workers" in said and process.returncode == 3
+    assert [line.count("scheduler at") for line in rest.splitlines()] == [1, 1], rest
+    assert [row["status"] for row in read_table("t.csv")] == ["ok", "failed", "failed"]
 
 
 def imports(*arguments):

@@ -1,5 +1,6 @@
 """`run_batch`: what the commands `transform` and `detect` do, as one function."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -8,13 +9,16 @@ from typing import Any
 
 from colorseg.batch import report as report_page
 from colorseg.batch import summaries
-from colorseg.batch.plan import Job, Task, inspect, make_tasks
+from colorseg.batch.plan import Job, Task, make_tasks
 from colorseg.batch.run import run
+from colorseg.batch.state import inspect
+from colorseg.batch.summary_files import SummaryFiles
 from colorseg.classifiers import Model
 from colorseg.errors import UsageError, blame
 from colorseg.io.formats.search import Search
 from colorseg.io.model_file import load_model, model_hash
 from colorseg.io.outputs.atomic import check_writable
+from colorseg.io.outputs.files_in_use import FilesInUse
 from colorseg.io.regions import RoiLike, Rois, Within
 from colorseg.measure.table import Row
 from colorseg.pipeline.detection import parse_regions
@@ -23,6 +27,8 @@ from colorseg.spool import Spool
 
 Path = str | os.PathLike[str]
 OnImage = Callable[[list[Row], int], object]
+
+log = logging.getLogger(__name__)
 
 
 def run_batch(
@@ -100,7 +106,11 @@ def run_batch(
     )
     paths = [os.fspath(p) for p in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     found = Search(recursive, listed(include), listed(exclude), folder).find(paths)
-    tasks = make_tasks(job, found, limit, shard, parts)
+    if not found:
+        log.warning("no images were found%s", f" in {paths[0]}" if len(paths) == 1 else "")
+    in_use = FilesInUse([name] if loaded is not model else [])
+    in_use.add_read([*limit.files, *([parts.name] if parts else [])])
+    tasks = make_tasks(job, found, limit, parts, in_use, shard)
     on_image = on_image or (lambda rows, images: None)
     if dry_run:
         return _list(job, tasks, on_image)
@@ -108,11 +118,9 @@ def run_batch(
     wanted = [(os.fspath(path), summary) for path, summary in given if path]
     if len({os.path.realpath(path) for path, _ in wanted}) < len(wanted):
         raise UsageError("--table, --objects and --report each need a file of their own")
-    starts = [summary.start(path) for path, summary in wanted]
+    files = SummaryFiles(job, tasks, wanted, in_use)
     check_writable(os.fspath(output))
-    for (path, _), start in zip(wanted, starts, strict=True):
-        summaries.check_replaceable(path, start, job, tasks)
-    return _run(job, tasks, wanted, jobs, scheduler, on_image)
+    return _run(job, tasks, files, paths, jobs, scheduler, on_image)
 
 
 def _list(job: Job, tasks: Sequence[Task], on_image: OnImage) -> Counter[str]:
@@ -128,7 +136,8 @@ def _list(job: Job, tasks: Sequence[Task], on_image: OnImage) -> Counter[str]:
 def _run(
     job: Job,
     tasks: Sequence[Task],
-    wanted: Sequence[tuple[str, summaries.Summary]],
+    files: SummaryFiles,
+    inputs: Sequence[str],
     jobs: int | None,
     scheduler: str | None,
     on_image: OnImage,
@@ -139,12 +148,9 @@ def _run(
         with closing(run(job, tasks, jobs, scheduler)) as finished:
             for index, found in finished:
                 rows = summaries.completed(job, tasks[index], found)
-                if wanted:
+                if files.wanted:
                     places[index] = kept.append(rows)
                 counts.update(row["status"] for row in rows)
                 on_image([row.copy() for row in rows], len(tasks))
-        for path, summary in wanted:
-            summary.write(
-                path, job, lambda: ((task, kept[i]) for task, i in zip(tasks, places, strict=True))
-            )
+        files.write(inputs, lambda: ((t, kept[i]) for t, i in zip(tasks, places, strict=True)))
     return counts

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from typing import IO, TYPE_CHECKING
 
-from colorseg.io.formats.image import open_image
+from colorseg.batch.memory import open_within_budget
 from colorseg.io.outputs.base import Output
 from colorseg.io.outputs.object_table import ObjectTableWriter
 from colorseg.io.outputs.record import Record
@@ -61,7 +61,9 @@ def write_outputs(
     blocks among the `workers`.
     """
     with ExitStack() as stack:
-        image = stack.enter_context(open_image(task.source, job.settings.reading))
+        image = stack.enter_context(
+            open_within_budget(task.source, job.settings.reading, workers.count)
+        )
         within = stack.enter_context(task.within.over(image))
         if image.pixels > _LARGE and workers.pool:
             stack.enter_context(_one_large_image)

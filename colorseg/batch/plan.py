@@ -1,24 +1,25 @@
-"""What a batch is to do, and what of it is done already."""
+"""What a batch is to do: one job, and a task for each image."""
 
 import hashlib
 import json
 import os
-import time
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from colorseg.batch.outputs import output_files
 from colorseg.classifiers import Classifier
-from colorseg.errors import ColorsegError, FileError
+from colorseg.errors import FileError
 from colorseg.io.formats.companions import companions
 from colorseg.io.formats.identify import refusal
 from colorseg.io.formats.search import Found
 from colorseg.io.outputs import record
+from colorseg.io.outputs.files_in_use import FilesInUse
 from colorseg.io.regions import Matcher, Roi, Within
-from colorseg.measure.table import Row, Status
 from colorseg.pipeline.detection import regions_for
 from colorseg.pipeline.settings import Command, Settings
 
@@ -84,144 +85,84 @@ class Task(NamedTuple):
     within: Within = Within()
     fault: str | None = None  # why it cannot be done
     regions: Roi | None = None
+    others: tuple[str, ...] = ()  # the endings of files with its stem that the job does not write
 
-
-class State(NamedTuple):
-    stamp: list[int]  # changes with the input or its ROI
-    missing: list[str]  # the endings of the outputs to write
-    rows: list[Row] | None  # if there is nothing to do
+    @property
+    def files_read(self) -> list[str]:
+        regions = [self.regions.name] if self.regions and self.regions.is_file else []
+        return [self.source, *self.within.files, *regions, *companions(self.source)]
 
 
 def make_tasks(
     job: Job,
     found: Sequence[Found],
     within: Within,
+    regions: Roi | None,
+    in_use: FilesInUse,
     shard: tuple[int, int] | None,
-    regions: Roi | None = None,
 ) -> list[Task]:
-    @lru_cache(None)
-    def locate(folder: str, subfolder: str) -> tuple[str, str]:
-        source, target = os.path.realpath(folder), os.path.join(job.folder, subfolder)
-        return source, os.path.relpath(source, target)
-
-    sharing = defaultdict(list)
-    for item in found:
-        if not refusal(item.path):  # a camera's RAW file must not cost its JPEG
-            sharing[_output_name(item)].append(item.path)
-    sources = {
-        os.path.join(locate(os.path.dirname(i.path), i.subfolder)[0], os.path.basename(i.path))
-        for i in found
-    }
-    tasks, within_for = [], within.matcher(found)
+    """A task for each input of the shard. What they read is added to `in_use`."""
+    real_folder = lru_cache(None)(os.path.realpath)
+    relative = lru_cache(None)(os.path.relpath)
+    within_for = within.matcher(found)
     region_files = Matcher(regions, found) if regions else None
-    for item in found:
-        output = _output_name(item)
-        if shard and _shard_of(output, shard[1]) != shard[0] % shard[1]:
-            continue
+
+    def task_for(item: Found) -> Task:
         folder, name = os.path.split(item.path)
-        source, link = locate(folder, item.subfolder)
-        stem, roi, fault = os.path.join(job.folder, output), Within(), None
-        own = None
+        source = real_folder(folder)
+        link = relative(source, os.path.join(job.folder, item.subfolder))
+        stem = os.path.join(job.folder, _output_name(item))
+        task = Task(item.path, os.path.join(source, name), os.path.join(link, name), stem)
         if why := refusal(item.path):
-            fault = why
-        elif len(sharing[output]) > 1:
-            fault = f"{' and '.join(sharing[output][:5])} would share one output name; rename one"
-        elif any(stem + ending in sources for ending in job.outputs):
-            fault = "one of its outputs would replace another input; choose another output folder"
-        else:
-            try:
-                roi = within_for(item) if within else roi
-                own = regions_for(region_files, item) if region_files else None
-            except FileError as error:
-                fault = error.cause if error.path == item.path else str(error)
-        tasks.append(
-            Task(
-                item.path,
-                os.path.join(source, name),
-                os.path.join(link, name),
-                stem,
-                roi,
-                fault,
-                own,
-            )
-        )
-    return tasks
+            return task._replace(fault=why)
+        try:
+            own = regions_for(region_files, item) if region_files else None
+            return task._replace(within=within_for(item) if within else within, regions=own)
+        except FileError as error:
+            return task._replace(fault=error.cause if error.path == item.path else str(error))
+
+    tasks = [task_for(item) for item in found]
+    in_use.add_read(path for task in tasks for path in task.files_read)
+    tasks = _with_clashes(job, tasks, in_use)
+    if shard:
+        shards = (_shard_of(_output_name(item), shard[1]) for item in found)
+        tasks = [task for task, n in zip(tasks, shards, strict=True) if n == shard[0] % shard[1]]
+    others = _other_files(job, tasks, in_use)
+    return [t._replace(others=tuple(others[t.stem])) if t.stem in others else t for t in tasks]
 
 
-def inspect(job: Job, task: Task) -> State:
-    """Compare the outputs' records with the input and the job. Reads no pixel."""
-    try:
-        if task.fault:
-            raise ColorsegError(task.fault)
-        stamp = take_stamp(task)
-        records = {ending: _current(job, task, stamp, ending) for ending in job.outputs}
-    except OSError as error:
-        other = "" if error.filename == task.source else f"{error.filename}: "
-        return State([], [], unmeasured("failed", other + (error.strerror or str(error))))
-    except ColorsegError as error:
-        return State([], [], unmeasured("failed", str(error)))
-    main = records[job.outputs[0]]
-    if main and job.objects and "objects" not in main:
-        records[job.outputs[0]] = None
-    missing = [ending for ending, found in records.items() if found is None]
-    if main and not missing:
-        return State(stamp, [], main["rows"])
-    if job.min_age and _age(stamp) < job.min_age:
-        return State(stamp, [], unmeasured("pending", "it is younger than --min-age"))
-    return State(stamp, missing, None)
+def _with_clashes(job: Job, tasks: list[Task], in_use: FilesInUse) -> list[Task]:
+    """Fail each task of which an output is another's too, or is a file that the call reads."""
+    writers = defaultdict(list)
+    faults: dict[int, str] = {}
+    for index, task in enumerate(tasks):
+        if not (task.fault and refusal(task.path)):  # a camera's RAW file must not cost its JPEG
+            stem = in_use.place_of(task.stem)
+            for ending in job.outputs:
+                writers[stem + ending].append(index)
+    for path, indices in writers.items():
+        if len(indices) > 1:
+            names = " and ".join(tasks[index].path for index in indices[:5])
+            faults |= dict.fromkeys(indices, f"{names} would share one output name; rename one")
+        elif in_use.is_read(path):
+            cause = f"its output would replace {path}, an input; choose another output folder"
+            faults.setdefault(indices[0], cause)
+    return [t._replace(fault=faults[i]) if i in faults else t for i, t in enumerate(tasks)]
 
 
-def take_stamp(task: Task) -> list[int]:
-    """Size and both times: a copy can keep the time of modification, but not that of change."""
-    paths = [task.source, *task.within.files]
-    paths += [task.regions.name] if task.regions and task.regions.is_file else []
-    paths += companions(task.source)
-    return [n for s in map(os.stat, paths) for n in (s.st_size, s.st_mtime_ns, s.st_ctime_ns)]
-
-
-def unmeasured(status: Status, message: str) -> list[Row]:
-    return [{"status": status, "message": message}]
-
-
-def _age(stamp: list[int]) -> float:
-    return time.time() - stamp[1] / 1e9
-
-
-def _current(job: Job, task: Task, stamp: list[int], ending: str) -> record.Record | None:
-    """The output's record if it is up to date, or None if it may be written."""
-    path = task.stem + ending
-    try:
-        found = record.read(path)
-    except FileNotFoundError:
-        return None
-    if found is None:
-        conflict = "was not written by colorseg, or has been changed"
-    elif found["format_version"] > record.VERSION:
-        conflict = "is from a newer colorseg"
-    elif other := _other_input(task, stamp, found):
-        if os.path.dirname(other) == os.path.dirname(task.source) and os.path.exists(other):
-            raise ColorsegError(f"{other} and {task.path} would share one output name; rename one")
-        conflict = f"is the result of {other}"
-    elif not job.made(found):
-        conflict = "is from another model or other settings"
-    else:
-        return found if found["stamp"] == stamp else None
-    if job.overwrite:
-        return None
-    raise ColorsegError(f"{path} {conflict}; --overwrite replaces it")
-
-
-def _other_input(task: Task, stamp: list[int], found: record.Record) -> str | None:
-    """The input that an output was made from, unless that is this one, where it was or moved."""
-    if found["input"] == task.link:
-        return None
-    other: str = os.path.normpath(os.path.join(os.path.dirname(task.stem), found["input"]))
-    alike = (
-        os.path.basename(other) == os.path.basename(task.source) and found["stamp"][:2] == stamp[:2]
-    )
-    if os.path.exists(other):
-        return None if os.path.samefile(other, task.source) else other
-    return None if alike else other
+def _other_files(job: Job, tasks: Sequence[Task], in_use: FilesInUse) -> dict[str, list[str]]:
+    """By stem, the endings of the files that earlier runs with other options may have written."""
+    stems, others = {task.stem for task in tasks}, defaultdict(list)
+    for folder in {os.path.dirname(stem) for stem in stems}:
+        with suppress(OSError):
+            for name in os.listdir(folder):
+                path = os.path.join(folder, name)
+                for match in re.finditer("_", name):
+                    ending = name[match.start() :]
+                    stem = path.removesuffix(ending)
+                    if stem in stems and ending not in job.outputs and not in_use.is_read(path):
+                        others[stem].append(ending)
+    return others
 
 
 def _output_name(item: Found) -> str:

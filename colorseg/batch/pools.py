@@ -1,31 +1,47 @@
 """Where images are worked on: in threads, in forked processes, or on a Dask cluster."""
 
+import logging
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
-from colorseg.batch.plan import Job, Task, unmeasured
+from colorseg.batch.plan import Job, Task
+from colorseg.batch.state import unmeasured
 from colorseg.batch.work import process
+from colorseg.cores import usable_cores
 from colorseg.errors import ColorsegError, blame
 from colorseg.measure.table import Row
-from colorseg.tiles import Workers, threads, usable_cores
+from colorseg.tiles import Workers, threads
 
 _SMALL_FILE = 1 << 20  # bytes; see `assign`
 _MANY_FILES = 200
 
 Answers = list[list[Row] | None]
 
+log = logging.getLogger(__name__)
+
 
 class Pool(NamedTuple):
     submit: Callable[[list[Task]], Future[Answers]]
     ahead: int  # submissions to keep under way
     lot: int = 1  # tasks in each
+    check: Callable[[], None] = lambda: None  # called in long waits; may raise `BrokenExecutor`
+    when_broken: str = "a worker process was killed"
+
+    def answers(self, future: Future[Answers], count: int) -> Answers:
+        try:
+            return future.result()
+        except BrokenExecutor:
+            raise
+        except (Exception, CancelledError) as error:
+            self.check()
+            return [unmeasured("failed", f"the cluster lost it: {error}")] * count
 
 
 def assign(
@@ -96,6 +112,27 @@ def _cluster(job: Job, address: str) -> Iterator[Pool]:
         raise ColorsegError("--scheduler needs colorseg's 'cluster' extra") from error
     with blame(address, "no Dask scheduler answers here"):
         client = Client(address, timeout=10, set_as_default=False)
+
+    @cache
+    def say_no_workers() -> None:
+        log.warning("%s: the Dask cluster has no workers; waiting for some to join", address)
+
+    def check() -> None:
+        try:
+            workers = client.nthreads()
+        except Exception as error:
+            raise BrokenExecutor from error
+        if not workers:
+            say_no_workers()
+
+    def submit(tasks: list[Task]) -> Future[Answers]:
+        try:
+            future: Future[Answers] = executor.submit(_process_all, job, None, False, tasks)
+        except Exception as error:
+            raise BrokenExecutor from error
+        return future
+
     with client:
-        pool, ahead = client.get_executor(pure=False), 2 * sum(client.nthreads().values()) + 16
-        yield Pool(lambda tasks: pool.submit(_process_all, job, None, False, tasks), ahead)
+        with blame(address, "no Dask scheduler answers here"):
+            executor, ahead = client.get_executor(pure=False), 2 * sum(client.nthreads().values())
+        yield Pool(submit, ahead + 16, 1, check, f"the Dask scheduler at {address} was lost")

@@ -8,6 +8,7 @@ from html import escape
 from urllib.parse import quote
 
 from colorseg import __version__
+from colorseg.batch.ownership import read_report
 from colorseg.batch.plan import Job, Task
 from colorseg.batch.summaries import Results, Summary, text_draft
 from colorseg.io.model_file import to_bytes
@@ -82,7 +83,7 @@ def write_report(path: str, job: Job, results: Results) -> None:
         page.write(f"<details><summary>The model</summary><pre>{model}</pre></details>\n")
 
 
-REPORT = Summary(lambda path: START, write_report)
+REPORT = Summary(lambda path: START, write_report, lambda path, job, tasks: read_report(path))
 
 
 def _status(rows: list[Row]) -> str:

@@ -4,17 +4,19 @@ import os
 import time
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import closing
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from colorseg.batch.plan import Job, Task, inspect, unmeasured
-from colorseg.errors import ColorsegError
+from colorseg.batch.plan import Job, Task
+from colorseg.batch.state import inspect, unmeasured
 from colorseg.io.outputs import atomic
 from colorseg.measure.table import Row
 
 if TYPE_CHECKING:
     from colorseg.batch.pools import Answers, Pool
 
+_CHECK_EVERY = 2.0  # seconds without a result, after which the pool is looked at
 _PATIENCE = 10.0  # seconds to wait for the last images that another run holds
 
 
@@ -22,9 +24,23 @@ def run(
     job: Job, tasks: Sequence[Task], jobs: int | None = None, scheduler: str | None = None
 ) -> Generator[tuple[int, list[Row]], None, None]:
     """Yield each task's index and rows: first those with nothing to do, then as they finish."""
-    folders = {job.folder, *(os.path.dirname(task.stem) for task in tasks)}
-    for folder in folders:
+    finished: dict[str, list[str]] = {os.path.dirname(task.stem): [] for task in tasks}  # stems
+    for folder in finished:
         atomic.sweep(folder)
+    try:
+        with closing(_results(job, tasks, jobs, scheduler)) as results:
+            for index, rows in results:
+                if "plane" in rows[0]:
+                    finished[os.path.dirname(tasks[index].stem)].append(tasks[index].stem)
+                yield index, rows
+    finally:
+        for folder, stems in finished.items():
+            atomic.sweep(folder, (stem + ending for stem in stems for ending in job.outputs))
+
+
+def _results(
+    job: Job, tasks: Sequence[Task], jobs: int | None, scheduler: str | None
+) -> Generator[tuple[int, list[Row]], None, None]:
     sizes = {}
     for index, task in enumerate(tasks):
         state = inspect(job, task)
@@ -36,15 +52,9 @@ def run(
         return
     from colorseg.batch import pools
 
-    try:
-        for todo, opened in pools.assign(job, sizes, jobs, scheduler):
-            with opened as pool:
-                yield from _until_done(tasks, todo, pool)
-    except BrokenExecutor as error:
-        raise ColorsegError("a worker process was killed; the same command goes on") from error
-    finally:
-        for folder in folders:
-            atomic.sweep(folder)
+    for todo, opened in pools.assign(job, sizes, jobs, scheduler):
+        with opened as pool:
+            yield from _until_done(tasks, todo, pool)
 
 
 def _until_done(
@@ -69,16 +79,22 @@ def _until_done(
 def _hand_out(
     tasks: Sequence[Task], todo: list[int], pool: "Pool"
 ) -> Iterator[tuple[int, list[Row] | None]]:
+    """Each index once. If the pool breaks, what it has not finished fails with the cause."""
     lots = (todo[start : start + pool.lot] for start in range(0, len(todo), pool.lot))
     running: dict[Future[Answers], list[int]] = {}
-    while True:
-        for lot in islice(lots, pool.ahead - len(running)):
-            running[pool.submit([tasks[index] for index in lot])] = lot
-        if not running:
-            return
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            lot = running.pop(future)
-            if (error := future.exception()) and not isinstance(error, BrokenExecutor):
-                yield from ((i, unmeasured("failed", f"the cluster lost it: {error}")) for i in lot)
-            else:
-                yield from zip(lot, future.result(), strict=True)
+    unanswered = dict.fromkeys(todo)
+    try:
+        while unanswered:
+            for lot in islice(lots, pool.ahead - len(running)):
+                running[pool.submit([tasks[index] for index in lot])] = lot
+            done = wait(running, _CHECK_EVERY, FIRST_COMPLETED).done
+            if not done:
+                pool.check()
+            for future in done:
+                lot = running.pop(future)
+                for index, rows in zip(lot, pool.answers(future, len(lot)), strict=True):
+                    del unanswered[index]
+                    yield index, rows
+    except BrokenExecutor:
+        cause = f"{pool.when_broken}; the same command goes on from here"
+        yield from ((index, unmeasured("failed", cause)) for index in unanswered)

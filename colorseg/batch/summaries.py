@@ -3,16 +3,16 @@
 import csv
 import io
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple, TextIO, cast
 
+from colorseg.batch import ownership
 from colorseg.batch.plan import Job, Task
 from colorseg.errors import FileError, UsageError, blame
 from colorseg.io import text
 from colorseg.io.outputs import record
-from colorseg.io.outputs.atomic import Draft, check_writable, is_occupied
+from colorseg.io.outputs.atomic import replacing
 from colorseg.io.outputs.object_table import read_objects
 from colorseg.measure.objects import BASIC_COLUMNS, NAME_COLUMNS
 from colorseg.measure.table import DETECT_COLUMNS, Row
@@ -27,8 +27,11 @@ _OTHER_FORMATS = (
 
 
 class Summary(NamedTuple):
+    """A kind of file that sums up a batch."""
+
     start: Callable[[str], str]  # how such a file of this name begins
     write: Callable[[str, Job, Results], None]
+    read: Callable[[str, Job, Sequence[Task]], ownership.Contents]
 
 
 def completed(job: Job, task: Task, rows: list[Row]) -> list[Row]:
@@ -47,34 +50,17 @@ def _delimiter(path: str) -> str:
     return "\t" if suffix in (".tsv", ".tab") else ","
 
 
-def check_replaceable(path: str, start: str, job: Job, tasks: Sequence[Task]) -> None:
-    """Before any work, refuse a file that is not a summary, or the only trace of other results.
-
-    A summary of the results in this output folder can be written again from those at any time.
-    """
-    check_writable(os.path.dirname(path) or ".")
-    if not is_occupied(path):
-        return
-    if os.path.realpath(path) in (task.source for task in tasks):
-        raise FileError(path, "it is one of the inputs")
-    if job.overwrite:
-        return
-    with blame(path), open(path, encoding="utf-8", errors="replace") as file:
-        head = file.read(1 << 20)
-    if head and not head.startswith(start):
-        raise FileError(path, "it exists, and colorseg did not write it; --overwrite replaces it")
-    others = set(re.findall(r"\bcs-[0-9a-f]{12}\b", head)) - {job.recipe}
-    if others and not any(_recipe_at(task.stem + job.outputs[0]) in others for task in tasks):
-        raise FileError(path, "it is from another model or other settings; --overwrite replaces it")
-
-
 @contextmanager
 def text_draft(path: str) -> Iterator[TextIO]:
-    with blame(path), Draft(os.path.realpath(path), wait=True) as draft:
-        file = io.TextIOWrapper(draft.file, "utf-8", "surrogateescape", newline="")
-        yield file
-        file.flush()
-        draft.commit()
+    with replacing(path) as draft:
+        file = io.TextIOWrapper(draft.file, "utf-8", "backslashreplace", newline="")
+        try:
+            yield file
+            file.flush()
+            ownership.sign(draft.file)
+        finally:
+            with suppress(OSError):
+                file.detach()
 
 
 def _write_table(path: str, job: Job, results: Results) -> None:
@@ -88,7 +74,7 @@ def _write_table(path: str, job: Job, results: Results) -> None:
 
 
 def _write_objects(path: str, job: Job, results: Results) -> None:
-    names = ("path", *BASIC_COLUMNS, "recipe", *job.settings.later_object_columns())
+    names = _object_columns(job)
     with text_draft(path) as file:
         writer = csv.writer(file, delimiter=_delimiter(path))
         writer.writerow(names)
@@ -110,11 +96,19 @@ def _write_objects(path: str, job: Job, results: Results) -> None:
                 writer.writerows(zip(*(columns[name] for name in names), strict=True))
 
 
-TABLE = Summary(lambda path: _delimiter(path).join(DETECT_COLUMNS[:6]), _write_table)
-OBJECTS = Summary(lambda path: _delimiter(path).join(("path", *BASIC_COLUMNS)), _write_objects)
+def _read_table(path: str, job: Job, tasks: Sequence[Task]) -> ownership.Contents:
+    return ownership.read_table(path, _delimiter(path), tuple(Row.__annotations__), job, tasks)
 
 
-def _recipe_at(path: str) -> str | None:
-    with suppress(OSError):
-        return (record.read(path) or {}).get("recipe")
-    return None
+def _read_objects(path: str, job: Job, tasks: Sequence[Task]) -> ownership.Contents:
+    return ownership.read_table(path, _delimiter(path), _object_columns(job), job, tasks)
+
+
+def _object_columns(job: Job) -> tuple[str, ...]:
+    return ("path", *BASIC_COLUMNS, "recipe", *job.settings.later_object_columns())
+
+
+TABLE = Summary(lambda path: _delimiter(path).join(DETECT_COLUMNS[:6]), _write_table, _read_table)
+OBJECTS = Summary(
+    lambda path: _delimiter(path).join(("path", *BASIC_COLUMNS)), _write_objects, _read_objects
+)

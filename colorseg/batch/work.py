@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from colorseg import __version__
 from colorseg.batch.outputs import Files, write_outputs
-from colorseg.batch.plan import Job, Task, inspect, take_stamp, unmeasured
+from colorseg.batch.plan import Job, Task
+from colorseg.batch.state import inspect, stale_outputs, take_stamp, unmeasured
 from colorseg.errors import FileError, blame
 from colorseg.io.outputs import record
-from colorseg.io.outputs.atomic import Busy, Draft
+from colorseg.io.outputs.atomic import Busy, Draft, claim
 from colorseg.measure.table import Row
 from colorseg.tiles import Workers
 
@@ -21,11 +22,12 @@ def process(job: Job, task: Task, workers: Workers, alone: bool) -> list[Row] | 
         with blame(task.source), _writing(folder), ExitStack() as stack:
             if not os.path.isdir(folder):
                 os.makedirs(folder, exist_ok=True)
-            drafts = {e: stack.enter_context(Draft(task.stem + e)) for e in sorted(job.outputs)}
+            stack.enter_context(claim(task.stem))
             stamp, missing, rows = inspect(job, task)
             if rows is not None:
                 return rows
-            files: Files = {ending: drafts[ending].file for ending in missing}
+            drafts = {ending: stack.enter_context(Draft(task.stem + ending)) for ending in missing}
+            files: Files = {ending: draft.file for ending, draft in drafts.items()}
             rows, extras = write_outputs(job, task, files, workers, alone)
             if _has_changed(task, stamp):
                 return unmeasured("pending", "it changed while it was read")
@@ -40,6 +42,9 @@ def process(job: Job, task: Task, workers: Workers, alone: bool) -> list[Row] | 
             }
             for ending in missing:
                 record.append(files[ending], made | extras if ending == job.outputs[0] else made)
+            for path in stale_outputs(job, task, stamp, missing):
+                with suppress(FileNotFoundError):
+                    os.unlink(path)
             for ending in reversed(missing):
                 drafts[ending].commit()
             return rows

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from typing import Any
 
 import click
@@ -14,8 +15,32 @@ from colorseg.errors import ColorsegError
 _CLOSED_PIPE = 141  # what a shell reports of a program that SIGPIPE ended
 
 
+def _refuse_repeats(command: click.Command, ctx: click.Context, arguments: list[str]) -> None:
+    """Click would keep the last value of an option that takes one, and drop the others."""
+    try:
+        given = command.make_parser(ctx).parse_args(list(arguments))[2]
+    except click.UsageError:
+        return  # Click reports it, when it parses them itself
+    for option, count in Counter(given).items():
+        if (
+            count > 1
+            and isinstance(option, click.Option)
+            and not (option.multiple or option.is_flag)
+        ):
+            name = option.opts[-1]
+            raise click.BadOptionUsage(name, f"{name} takes one value, but is given {count}", ctx)
+
+
 class _Commands(click.Group):
     """The one place where errors become messages and exit codes."""
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, arguments = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_repeats(command, click.Context(command, ctx, name), arguments)
+        return name, command, arguments
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -80,9 +80,8 @@ def run_command(
         counts = run_batch(
             command, inputs=options.paths(inputs, null), on_image=on_image, **keywords
         )
-    if sys.stderr.isatty():
-        summary = ", ".join(f"{count} {status}" for status, count in counts.items())
-        say(summary or "No images were found")
+    if counts and sys.stderr.isatty():
+        say(", ".join(f"{count} {status}" for status, count in counts.items()))
     click.get_current_context().exit(SOME_FAILED if counts["failed"] else 0)
 
 

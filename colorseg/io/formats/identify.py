@@ -1,10 +1,11 @@
 """Which files are images, and which reader opens each."""
 
+import math
 import os
 import re
 import stat
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from colorseg.errors import ColorsegError
 from colorseg.io.formats.raster import Raster
@@ -41,6 +42,7 @@ _SIGNATURES = {
     "nd2": rb"\xda\xce\xbe\x0a",
     "lif": rb"\x70\0\0\0....\x2a",
 }
+_HELD_WHOLE = ("PNG", "JPEG", "BMP", "WEBP", "AVIF")
 _FORMAT = re.compile(
     b"|".join(b"(?P<%b>%b)" % (name.encode(), start) for name, start in _SIGNATURES.items()),
     re.DOTALL,
@@ -58,6 +60,19 @@ def refusal(path: str) -> str | None:
         is_zarr = suffix_of(path) == ".zarr" or any(map(os.path.exists, marks))
         return _REFUSALS[".zarr"] if is_zarr else None
     return _REFUSALS.get(suffix_of(path))
+
+
+def pixels_decoded_at_opening(path: str) -> int:
+    """From the header of a PNG, JPEG or the like, which is held whole. 0 for any other file."""
+    with suppress(Exception):  # `open_scenes` reports what is wrong with the file
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                match = _FORMAT.match(file.peek(132))
+                if match and match.lastgroup in _HELD_WHOLE:
+                    from colorseg.io.formats.whole import read_header
+
+                    return math.prod(read_header(file, match.lastgroup).size)
+    return 0
 
 
 def open_scenes(path: str, stack: ExitStack, picking_channels: bool) -> Sequence[Raster]:
@@ -82,7 +97,7 @@ def open_scenes(path: str, stack: ExitStack, picking_channels: bool) -> Sequence
             if start
             else "the file is empty"
         )
-    if kind in ("PNG", "JPEG", "BMP", "WEBP", "AVIF"):
+    if kind in _HELD_WHOLE:
         from colorseg.io.formats.whole import read_whole
 
         return [read_whole(file, kind)]

@@ -55,11 +55,13 @@ class ArrayRaster(Raster):
         return self._palette
 
 
-def read_header(data: bytes, kind: str) -> Any:
+def read_header(data: bytes | io.BufferedReader, kind: str) -> Any:
     """Pillow's image, not yet decoded. `PIL.Image.open` would apply its own limit on the size."""
     name = _PILLOW_PLUGINS[kind]
     plugin = importlib.import_module(f"PIL.{name}ImagePlugin")
-    return getattr(plugin, f"{name}ImageFile")(io.BytesIO(data))
+    return getattr(plugin, f"{name}ImageFile")(
+        io.BytesIO(data) if isinstance(data, bytes) else data
+    )
 
 
 def read_whole(file: io.BufferedReader, kind: str) -> ArrayRaster:

@@ -1,67 +1,104 @@
 """Files that are whole under their final name, whatever happens to the process or the disk.
 
-A draft is a hidden file whose name follows from the final one, and whose writer holds a lock on
-it. So runs that overlap never write the same file, and the kernel frees a dead run's claims.
+A file is written as a hidden draft, and renamed when it is on disk. Each draft has a name of its
+own, so no result depends on locks, which many clusters lack or keep to one node. A lock only
+spares overlapping runs from doing the same work twice.
 """
 
+import errno
 import fcntl
 import hashlib
+import itertools
 import os
 import tempfile
-from contextlib import suppress
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
 from types import TracebackType
 from typing import Self
 
 from colorseg.errors import ColorsegError, FileError, blame
 
-_PREFIX = ".colorseg-draft-"
+_DRAFT = ".colorseg-draft-"  # then the final name's hash, the machine, the process and a count
+_LOCK = ".colorseg-lock-"  # then the final name's hash
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
+_ABANDONED_AFTER = 7 * 24 * 3600  # seconds without a write
+
+_draft_numbers = itertools.count()
 
 
 class Busy(Exception):
-    """Another live run is writing this file."""
+    """Another run is writing this file, or has just written it."""
 
 
 class Draft:
-    """Removed on exit, unless it was committed."""
+    """A file that is removed on exit, unless it was committed to `path`."""
 
-    def __init__(self, path: str, wait: bool = False) -> None:
-        folder, name = os.path.split(path)
-        self.path = path
-        self._hidden = os.path.join(
-            folder, _PREFIX + hashlib.sha256(os.fsencode(name)).hexdigest()[:20]
-        )
-        self._committed = False
+    def __init__(self, path: str) -> None:
+        self.path, self._committed = path, False
+        owner = f"{_machine()}-{os.getpid()}-{next(_draft_numbers)}"
+        self._hidden = f"{_hidden_name(path, _DRAFT)}-{owner}"
         with blame(path):
-            descriptor = _lock(self._hidden, wait)
-            self.file = open(self._hidden, "r+b", opener=lambda *_: descriptor)  # noqa: SIM115
-            self.file.truncate()
+            self.file = open(self._hidden, "w+b", opener=_open_no_link)  # noqa: SIM115
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        with suppress(OSError):  # on a full disk, closing tries the failed write again
+            self.file.close()
         if not self._committed:
             with suppress(OSError):
                 os.unlink(self._hidden)
-        with suppress(OSError):  # on a full disk, closing tries the failed write again
-            self.file.close()
 
     def commit(self) -> None:
         with blame(self.path):
-            self.file.flush()
-            os.fsync(self.file.fileno())
-            os.replace(self._hidden, self.path)
+            try:
+                self.file.flush()
+                os.fsync(self.file.fileno())
+                os.replace(self._hidden, self.path)
+            except OSError as error:
+                if error.errno in (errno.ENOENT, errno.ESTALE) and os.path.exists(self.path):
+                    raise Busy from None  # another run finished first, and swept the draft away
+                raise
         self._committed = True
+
+
+@contextmanager
+def claim(path: str, wait: bool = False) -> Iterator[None]:
+    """Tell other runs that this one is writing `path`. Raises `Busy` if another is, unless `wait`.
+
+    The kernel frees the claims of a run that dies.
+    """
+    lock = _hidden_name(path, _LOCK)
+    with blame(path):
+        descriptor = _lock(lock, wait)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            os.unlink(lock)
+        os.close(descriptor)
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[Draft]:
+    """A draft of the file that `path` leads to, committed when the block ends without an error."""
+    target = os.path.realpath(path)
+    with blame(path), claim(target, wait=True), Draft(target) as draft, suppress(Busy):
+        yield draft
+        draft.commit()
+    sweep(os.path.dirname(target))
 
 
 def write_once(path: str, data: bytes, overwrite: bool) -> None:
     """Write a small file. Other contents under that name are replaced only with `overwrite`."""
-    with blame(path):
-        check_writable(os.path.dirname(path) or ".")
-        with Draft(os.path.realpath(path), wait=True) as draft:
-            check_unchanged(path, data, overwrite)
-            draft.file.write(data)
-            draft.commit()
+    check_writable(os.path.dirname(path) or ".")
+    with replacing(path) as draft:
+        check_unchanged(path, data, overwrite)
+        draft.file.write(data)
 
 
 def check_unchanged(path: str, data: bytes, overwrite: bool) -> None:
@@ -87,15 +124,26 @@ def check_writable(folder: str) -> None:
             raise ColorsegError(f"cannot write to this folder ({error.strerror})") from error
 
 
-def sweep(folder: str) -> None:
-    """Remove the drafts of dead runs, and make the names in the folder survive a power cut."""
+def sweep(folder: str, finished: Iterable[str] = ()) -> None:
+    """Remove what dead runs left, and make the names in the folder survive a power cut.
+
+    A draft is removed if its process on this machine has ended, if it is for one of the
+    `finished` files, or after a week. Any other may be that of a live run on another machine.
+    """
     with suppress(OSError):
-        for name in os.listdir(folder):
-            if name.startswith(_PREFIX):
-                with suppress(Busy):
-                    descriptor = _lock(os.path.join(folder, name), wait=False)
-                    os.unlink(os.path.join(folder, name))
-                    os.close(descriptor)
+        names = [name for name in os.listdir(folder) if name.startswith((_DRAFT, _LOCK))]
+        needless = {_hash(os.path.basename(path)) for path in finished} if names else set()
+        for name in names:
+            path = os.path.join(folder, name)
+            with suppress(OSError, Busy):
+                if name.startswith(_LOCK):
+                    descriptor = _lock(path, wait=False)
+                    try:
+                        os.unlink(path)
+                    finally:
+                        os.close(descriptor)
+                elif name.removeprefix(_DRAFT).split("-")[0] in needless or _is_abandoned(path):
+                    os.unlink(path)
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
@@ -103,16 +151,52 @@ def sweep(folder: str) -> None:
             os.close(descriptor)
 
 
+def _is_abandoned(draft: str) -> bool:
+    match os.path.basename(draft).removeprefix(_DRAFT).split("-"):
+        case [_, machine, process, _] if machine == _machine() and process.isdecimal():
+            try:
+                os.kill(int(process), 0)  # sends nothing
+            except ProcessLookupError:
+                return True
+    return time.time() - os.lstat(draft).st_mtime > _ABANDONED_AFTER
+
+
+@cache
+def _machine() -> str:
+    """The same for processes that know each other by their numbers: one boot of one container."""
+    identity = os.uname().nodename
+    with suppress(OSError):
+        identity += Path("/proc/sys/kernel/random/boot_id").read_text()
+        identity += os.readlink("/proc/self/ns/pid")
+    return _hash(identity)[:10]
+
+
+def _hidden_name(path: str, prefix: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(folder, prefix + _hash(name))
+
+
+def _hash(name: str) -> str:
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:20]
+
+
+def _open_no_link(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOFOLLOW, 0o666)
+
+
 def _lock(path: str, wait: bool) -> int:
+    """An open descriptor of the file, which is locked if the file system has locks."""
     while True:
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        descriptor = _open_no_link(path, os.O_RDWR | os.O_CREAT)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            # The last holder may have renamed or removed the file before it let go.
+            # The last holder may have removed the file before it let go.
             with suppress(FileNotFoundError):
                 if os.path.samestat(os.fstat(descriptor), os.stat(path)):
                     return descriptor
         except BaseException as error:
+            if isinstance(error, OSError) and error.errno in (*_NO_LOCKS, errno.ESTALE):
+                return descriptor
             os.close(descriptor)
             if isinstance(error, BlockingIOError):
                 raise Busy from None

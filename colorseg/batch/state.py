@@ -1,0 +1,129 @@
+"""What of a task is done already, by the records in its outputs."""
+
+import logging
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from colorseg.batch.plan import Job, Task
+from colorseg.errors import ColorsegError
+from colorseg.io.outputs import record
+from colorseg.measure.table import Row, Status
+
+_MASKS = ("_mask.tif", "_classes.tif")
+_CLOCK_SKEW = 60  # seconds by which a file server's clock may be ahead without a note
+
+log = logging.getLogger(__name__)
+
+
+class State(NamedTuple):
+    stamp: list[int]  # changes with the input or its ROIs
+    missing: list[str]  # the endings of the outputs to write
+    rows: list[Row] | None  # if there is nothing to do
+
+
+def inspect(job: Job, task: Task) -> State:
+    """Compare the outputs' records with the input and the job. Reads no pixel."""
+    try:
+        if task.fault:
+            raise ColorsegError(task.fault)
+        stamp = take_stamp(task)
+        records = {ending: _current(job, task, stamp, ending) for ending in job.outputs}
+    except OSError as error:
+        other = "" if error.filename == task.source else f"{error.filename}: "
+        return State([], [], unmeasured("failed", other + (error.strerror or str(error))))
+    except ColorsegError as error:
+        return State([], [], unmeasured("failed", str(error)))
+    main = records[job.outputs[0]]
+    if main and job.objects and "objects" not in main:
+        records[job.outputs[0]] = None
+    missing = [ending for ending, found in records.items() if found is None]
+    if main and not missing:
+        return State(stamp, [], main["rows"])
+    if job.min_age and _age(stamp) < job.min_age:
+        if stamp[1] / 1e9 > time.time() + _CLOCK_SKEW:
+            log.warning("%s: it is dated in the future; check the clock of its source", task.path)
+        return State(stamp, [], unmeasured("pending", "it is younger than --min-age"))
+    return State(stamp, missing, None)
+
+
+def take_stamp(task: Task) -> list[int]:
+    """Size and both times: a copy can keep the time of modification, but not that of change."""
+    return [
+        n for s in map(os.stat, task.files_read) for n in (s.st_size, s.st_mtime_ns, s.st_ctime_ns)
+    ]
+
+
+def unmeasured(status: Status, message: str) -> list[Row]:
+    return [{"status": status, "message": message}]
+
+
+def _age(stamp: list[int]) -> float:
+    """Seconds since the input was written. A date in the future yields to that of its arrival."""
+    now, modified, changed = time.time(), stamp[1] / 1e9, stamp[2] / 1e9
+    return now - (modified if modified <= now else changed)
+
+
+def _current(job: Job, task: Task, stamp: list[int], ending: str) -> record.Record | None:
+    """The output's record if it is up to date, or None if it may be written."""
+    path = task.stem + ending
+    try:
+        found = record.read(path)
+    except FileNotFoundError:
+        return None
+    if found is None:
+        conflict = "was not written by colorseg, or has been changed"
+    elif found["format_version"] > record.VERSION:
+        conflict = "is from a newer colorseg"
+    elif other := _other_input(task, stamp, found):
+        if os.path.dirname(other) == os.path.dirname(task.source) and os.path.exists(other):
+            raise ColorsegError(f"{other} and {task.path} would share one output name; rename one")
+        conflict = f"is the result of {other}"
+    elif not job.made(found):
+        conflict = "is from another model or other settings"
+    else:
+        return found if found["stamp"] == stamp else None
+    if job.overwrite:
+        return None
+    raise ColorsegError(f"{path} {conflict}; --overwrite replaces it")
+
+
+def _other_input(task: Task, stamp: list[int], found: record.Record) -> str | None:
+    """The input that an output was made from, unless that is this one, where it was or moved."""
+    if found["input"] == task.link:
+        return None
+    other: str = os.path.normpath(os.path.join(os.path.dirname(task.stem), found["input"]))
+    alike = (
+        os.path.basename(other) == os.path.basename(task.source) and found["stamp"][:2] == stamp[:2]
+    )
+    if os.path.exists(other):
+        return None if os.path.samefile(other, task.source) else other
+    return None if alike else other
+
+
+def stale_outputs(job: Job, task: Task, stamp: list[int], written: Sequence[str]) -> list[str]:
+    """Outputs of this input that would contradict those about to be `written`.
+
+    They are previews, float images and the like, which an earlier run wrote and this one was not
+    asked for. Another recipe's results are not stale while their own mask and input stand.
+    """
+    records = {}
+    for ending in task.others:
+        with suppress(OSError):
+            found = record.read(task.stem + ending)
+            is_known = found and found["format_version"] <= record.VERSION and "input" in found
+            if found and is_known and not _other_input(task, stamp, found):
+                records[ending] = found
+    standing = {found["recipe"] for ending, found in records.items() if ending in _MASKS}
+
+    def is_stale(ending: str, found: record.Record) -> bool:
+        if job.made(found):
+            return bool(found["stamp"] != stamp)
+        if found["stamp"][:2] != stamp[:2] or ending.replace("_preview.jpg", ".tif") in written:
+            return True
+        is_of_detect = "objects" in found["rows"][0]
+        return job.command == "detect" and is_of_detect and found["recipe"] not in standing
+
+    return [task.stem + e for e, found in records.items() if e not in _MASKS and is_stale(e, found)]
