@@ -3,7 +3,6 @@
 import gc
 import os
 import signal
-import sys
 from types import FrameType
 
 
@@ -19,9 +18,6 @@ def main() -> None:
     gc.set_threshold(100_000)  # the imports make many objects, and no garbage
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
-    if sys.argv[1:2] in (["transform"], ["detect"]):
-        # numba would import all of scipy.linalg, a third of its start-up, only to see it is there.
-        sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]
 
     from colorseg.cli import cli
 

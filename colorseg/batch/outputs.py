@@ -14,6 +14,7 @@ from typing import IO, TYPE_CHECKING
 from colorseg.batch.memory import open_within_budget
 from colorseg.io.outputs.base import Output
 from colorseg.io.outputs.object_table import ObjectTableWriter
+from colorseg.io.outputs.outlines import OutlineWriter
 from colorseg.io.outputs.record import Record
 from colorseg.io.outputs.tiff_writer import FloatWriter, Layout, MaskWriter, ObjectLabelWriter
 from colorseg.measure.table import Row
@@ -43,6 +44,8 @@ def output_files(job: Job) -> dict[str, Opener]:
         files[FloatWriter.ending(feature, classes)] = partial(FloatWriter, feature=feature)
     if "labels" in job.save:
         files[ObjectLabelWriter.ENDING] = ObjectLabelWriter
+    if "outlines" in job.save:
+        files[OutlineWriter.ENDING] = OutlineWriter
     if job.preview and job.command == "detect":
         files[MaskPreview.ending(classes)] = partial(MaskPreview, model=job.model)
     elif job.preview:

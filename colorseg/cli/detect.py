@@ -21,12 +21,24 @@ def _threshold(text: str) -> float | str:
 @click.option(
     "--save",
     multiple=True,
-    type=click.Choice(["labels", "snr", "chi2", "fused"]),
+    type=click.Choice(["labels", "outlines", "snr", "chi2", "fused"]),
     help="Also write this float image. Repeatable.",
 )
 @click.option("--min-area", metavar="AREA", help="Drop smaller objects: pixels, or such as 20um2.")
 @click.option("--max-area", metavar="AREA", help="Drop larger objects.")
 @click.option("--exclude-edges", is_flag=True, help="Drop objects that touch the image's border.")
+@click.option("--split", is_flag=True, help="Count objects that touch one by one.")
+@click.option("--diameter", metavar="LENGTH", help="Of a typical object, for --split.")
+@click.option(
+    "--measure", multiple=True, type=click.Choice(["shape", "length"]), help="More columns."
+)
+@click.option(
+    "--stain",
+    type=click.Choice(["dab", "hematoxylin", "eosin"]),
+    help="Measure its optical density.",
+)
+@click.option("--white", metavar="R,G,B", help="The colour of bare glass, for --stain.")
+@click.option("--bins", metavar="A,B,C", help="The least densities of weak, moderate and strong.")
 @options.roi("--regions", "Write rows for each shape or label value.")
 @click.option("--grid", metavar="ROWSxCOLUMNS", help="Write rows for each well: A1, A2, ...")
 @click.option("--fill-holes", is_flag=True, help="Add what an object encloses to it.")

@@ -7,6 +7,7 @@ blocks cut the runs.
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from colorseg.core.jit import Kernel, inline
 
 Runs = Array  # of `run_dtype`, in raster order unless stated
 Components = Array  # of `component_dtype`
+Values = tuple[Array, float]  # a flat array of what runs sum, and the scale of its unit
 
 LEFT_OUT = 255  # the label of a pixel that does not count, as if it were transparent
 SUM_UNIT = 257 * 16  # sums count this many for a level, which is exact for 8- and 16-bit colours
@@ -68,6 +70,12 @@ def lengths(runs: Runs) -> Array:
     return found
 
 
+def shift(runs: Runs, dy: int | Integers, dx: int | Integers) -> None:
+    runs["row"] += dy
+    runs["start"] += dx
+    runs["stop"] += dx
+
+
 def join(parts: Sequence[Array]) -> Array:
     """`np.concatenate` for runs or components. As plain bytes it is several times faster."""
     filled = [part for part in parts if len(part)] or parts[:1]
@@ -103,16 +111,28 @@ def encode(labels: Array, sums: int, background: bool = False, breaks: Array | N
     return runs
 
 
-def add_sums(runs: Runs, offsets: Integers, values: Sequence[tuple[Array, float]]) -> None:
+def add_sums(runs: Runs, offsets: Integers, values: Sequence[Values]) -> None:
     """Fill in the sums of each run.
 
-    `values` are pairs of a flat array and the scale of its unit: first the colours, with three
-    numbers for each pixel, then any with one. A run's pixels begin at its offset in them.
+    `values` are first the colours, with three numbers for each pixel, then any with one. A run's
+    pixels begin at its offset in them.
     """
     (colours, scale), *others = values
     _sum_colours(runs, offsets, colours, scale * SUM_UNIT)
     for column, (plane, scale) in enumerate(others, start=3):
+        plane = plane.view(np.uint8) if plane.dtype == bool else plane
         _sum_values(runs, offsets, plane, scale * SUM_UNIT, column)
+
+
+def pack(runs: Runs, offsets: Integers, values: Sequence[Values]) -> tuple[Integers, list[Values]]:
+    """The offsets and values of `add_sums`, without the pixels that lie in no run."""
+    counts, packed = lengths(runs).astype(np.int64), []
+    for (array, scale), samples in zip(values, chain([3], repeat(1)), strict=False):
+        kept = np.empty(samples * counts.sum(), array.dtype)
+        size = samples * array.itemsize
+        _copy_stretches(array.view(np.uint8), offsets * size, counts * size, kept.view(np.uint8))
+        packed.append((kept, scale))
+    return np.cumsum(counts) - counts, packed
 
 
 def pixel_indices(offsets: Integers, counts: Array) -> Integers:
@@ -123,10 +143,10 @@ def pixel_indices(offsets: Integers, counts: Array) -> Integers:
     return indices
 
 
-def paint(runs: Runs, values: Array, top: int, shape: tuple[int, int], left: int = 0) -> Array:
-    """The image from (top, left) on, in which each run has its value, and the rest is 0."""
+def paint(runs: Runs, values: Array, top: int, shape: tuple[int, int]) -> Array:
+    """An image of the rows from `top` on, in which each run has its value, and the rest is 0."""
     image = np.zeros(shape, values.dtype)
-    _paint(runs, np.ascontiguousarray(values), top, left, image)
+    _paint(runs, np.ascontiguousarray(values), top, image)
     return image
 
 
@@ -180,10 +200,20 @@ def _sum_values(runs: Runs, offsets: Integers, plane: Array, scale: float, colum
 
 
 @Kernel
-def _paint(runs: Runs, values: Array, top: int, left: int, image: Array) -> None:
+def _copy_stretches(source: Array, starts: Integers, counts: Integers, target: Array) -> None:
+    end = 0
+    for k in range(len(starts)):
+        stretch, place = source[starts[k] : starts[k] + counts[k]], target[end:]
+        for i in range(len(stretch)):
+            place[i] = stretch[i]
+        end += counts[k]
+
+
+@Kernel
+def _paint(runs: Runs, values: Array, top: int, image: Array) -> None:
     for k in range(len(runs)):
         run, value = runs[k], values[k]
-        pixels = image[run["row"] - top, run["start"] - left : run["stop"] - left]
+        pixels = image[run["row"] - top, run["start"] : run["stop"]]
         for i in range(len(pixels)):
             pixels[i] = value
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from colorseg.core.arrays import Array, Floats, Integers
 from colorseg.core.runs import SUM_UNIT, Components
-from colorseg.objects.labelling import Shapes
+from colorseg.objects.shapes import Shapes
 
 Size = tuple[float, float] | None  # a pixel's width and height in micrometres
 

@@ -1,18 +1,20 @@
 """From the totals of a plane to its rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from colorseg.core.runs import SUM_UNIT
 from colorseg.measure.objects import Size
 from colorseg.measure.table import Row, ratio, tidy
 from colorseg.measure.totals import Totals
 
-SUMS = ("red", "green", "blue", "score")  # what every run sums
+BIN_SUMS = ("from_bin_1", "from_bin_2", "from_bin_3")  # pixels or objects that reach each limit
 
 
-def class_rows(totals: Totals, classes: Sequence[str], size: Size) -> list[Row]:
-    """The measured columns of a row for each region and class."""
+def class_rows(
+    totals: Totals, classes: Sequence[str], size: Size, columns: Collection[str]
+) -> list[Row]:
+    """A row for each region and class, with those of `columns` that follow from the totals."""
     rows = []
     for region, name, region_class in totals.of_regions():
         measured, left_out = int(totals.measured[region]), int(totals.left_out[region])
@@ -38,5 +40,24 @@ def class_rows(totals: Totals, classes: Sequence[str], size: Size) -> list[Row]:
                 "count_fraction": ratio(objects, all_objects),
                 "left_out_fraction": ratio(left_out, measured + left_out),
             }
+            if "length" in columns:
+                side = math.sqrt(size[0] * size[1]) if size else None
+                row["length"] = round(sums["length"], 3)
+                row["length_um"] = side and round(sums["physical_length"] * side, 3)
+            if "mean_density" in columns:
+                row["mean_density"] = ratio(sums["density"] / SUM_UNIT, pixels, 4)
+            if "h_score" in columns:
+                row.update(_bins([sums[key] for key in BIN_SUMS], sums["binned"]))
             rows.append(row)
     return rows
+
+
+def _bins(reached: Sequence[float], total: float) -> Row:
+    """The H-score is 100 (share₁ + 2 share₂ + 3 share₃), from 0 to 300."""
+    weak, moderate, strong = reached
+    return {
+        "share_1": ratio(weak - moderate, total),
+        "share_2": ratio(moderate - strong, total),
+        "share_3": ratio(strong, total),
+        "h_score": ratio(100 * (weak + moderate + strong), total, 3),
+    }

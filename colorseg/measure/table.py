@@ -39,6 +39,9 @@ Row = TypedDict(
         "length": float | None,
         "length_um": float | None,
         "mean_density": float | None,
+        "white_r": float | None,
+        "white_g": float | None,
+        "white_b": float | None,
         "share_1": float | None,
         "share_2": float | None,
         "share_3": float | None,
@@ -48,7 +51,7 @@ Row = TypedDict(
 )
 
 LENGTH_COLUMNS = ("length", "length_um")
-DENSITY_COLUMNS = ("mean_density",)
+DENSITY_COLUMNS = ("mean_density", "white_r", "white_g", "white_b")
 BIN_COLUMNS = ("share_1", "share_2", "share_3", "h_score")
 DETECT_COLUMNS = tuple(
     name

@@ -14,9 +14,8 @@ from colorseg.core import runs as rl
 from colorseg.core.arrays import Array, Integers, Mask
 from colorseg.core.runs import Components, Runs
 from colorseg.objects.bands import Band
+from colorseg.objects.shapes import Shapes, fits_in_memory
 from colorseg.spool import backwards
-
-LARGEST_BOX = 25_000_000  # pixels in the bounding box of an object that can be held in memory
 
 
 @dataclass(frozen=True)
@@ -33,28 +32,6 @@ class Labelled:
     inherited: Integers  # the index of each component that the band above left open
     left_open: Integers  # the indices of those that touch the last row
     begun: Integers | None = None  # after `upwards`: of the objects whose first pixel is here
-
-
-@dataclass(frozen=True)
-class Shapes:
-    """Whole objects with their runs. An object that is too large to hold has no runs."""
-
-    objects: Components
-    runs: Runs  # object after object, each in raster order
-    bounds: Integers  # object k has runs[bounds[k] : bounds[k + 1]]
-
-    def crop(self, index: int, margin: int = 0) -> Mask:
-        """One object in its bounding box, with a margin of background."""
-        top, left, bottom, right = self.objects[["top", "left", "bottom", "right"]][index].item()
-        runs = self.runs[self.bounds[index] : self.bounds[index + 1]]
-        shape = bottom - top + 2 * margin, right - left + 2 * margin
-        return rl.paint(runs, np.ones(len(runs), bool), top - margin, shape, left - margin)
-
-
-def fits_in_memory(components: Components) -> Mask:
-    height = (components["bottom"] - components["top"]).astype(np.int64)
-    fits: Mask = height * (components["right"] - components["left"]) <= LARGEST_BOX
-    return fits
 
 
 def label(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from colorseg.errors import blame
 from colorseg.io.formats.image import Image, ImageLike, name_of, open_image
 from colorseg.io.formats.search import Found
 from colorseg.io.outputs.base import Feature, Output, ResultBand
+from colorseg.io.outputs.outlines import band_features
 from colorseg.io.regions import Matcher, RoiLike, Rois, Within
-from colorseg.measure.objects import unpacked
+from colorseg.measure.objects import Names, unpacked
 from colorseg.measure.table import Row
 from colorseg.pipeline.detection import Detection, detect_image, parse_regions, regions_for
 from colorseg.pipeline.settings import Settings, features_of, listed
@@ -31,6 +32,7 @@ class Result:
     rows: list[Row]  # of the table: one for each plane, region and class
     objects: dict[str, Array]  # the columns of the table of objects
     images: dict[str, Array]  # those that `save` named
+    outlines: dict[str, Any] | None = None  # if `save` named them: a GeoJSON feature collection
 
     @property
     def mask(self) -> Mask:
@@ -85,6 +87,12 @@ def detect(
     min_area: float | str | None = None,
     max_area: float | str | None = None,
     exclude_edges: bool = False,
+    split: bool = False,
+    diameter: float | str | None = None,
+    measure: str | Sequence[str] = (),
+    stain: str | None = None,
+    white: str | Sequence[float] | None = None,
+    bins: str | Sequence[float] | None = None,
     regions: RoiLike | None = None,
     grid: str | tuple[int, int] | None = None,
     save: str | Sequence[str] = (),
@@ -111,12 +119,13 @@ def detect(
     settings = Settings(
         bit_depth=bit_depth, channels=channels, pixel_size=pixel_size, threshold=threshold,
         sigma=sigma, window=window, fill_holes=fill_holes, min_area=min_area, max_area=max_area,
-        exclude_edges=exclude_edges, grid=grid,
+        exclude_edges=exclude_edges, grid=grid, split=split, diameter=diameter, measure=measure,
+        stain=stain, white=white, bins=bins,
     )  # fmt: skip
     save, roi, item = listed(save), parse_regions(regions, settings), Found(name_of(image))
     roi = regions_for(Matcher(roi, [item]), item) if roi else None
     with _open(model, image, settings, Within.parse(within, outside), jobs) as pipeline:
-        source, objects = pipeline.image, _ObjectColumns()
+        source, objects = pipeline.image, _Objects(pipeline.image, "outlines" in save)
         classes, images = _blank(source, np.uint8), {}
         outputs: list[Output] = [_LabelArray(classes, lambda runs: runs["label"]), objects]
         for feature in features_of(pipeline.model, "detect", save):
@@ -128,7 +137,7 @@ def detect(
         band_rows = max(2 * BLOCK_PIXELS // source.frame.right, 1)
         with Detection.of(pipeline, roi, band_rows) as detection:
             rows = detect_image(replace(pipeline, outputs=outputs), detection)
-    return Result(classes, rows, unpacked(objects.table(), detection.names), images)
+    return Result(classes, rows, objects.columns(), images, objects.outlines())
 
 
 @contextmanager
@@ -174,15 +183,24 @@ class _LabelArray(Output):
         _place(self._values, band.plane, band.window)[:] = painted
 
 
-class _ObjectColumns(Output):
+class _Objects(Output):
     needs_objects = True
 
-    def __init__(self) -> None:
-        self._parts: dict[tuple[int, int], Array] = {}
+    def __init__(self, image: Image, with_outlines: bool) -> None:
+        self._image, self.needs_shapes = image, with_outlines
+        self._parts: dict[tuple[int, int], tuple[Array, list[dict[str, Any]]]] = {}
+
+    def start(self, names: Names) -> None:
+        self._names = names
 
     def write_band(self, band: ResultBand) -> None:
         assert band.objects is not None
-        self._parts[band.plane, band.window.top] = band.objects
+        features = list(band_features(band, self._names, self._image)) if self.needs_shapes else []
+        self._parts[band.plane, band.window.top] = band.objects, features
 
-    def table(self) -> Array:
-        return join([self._parts[key] for key in sorted(self._parts)])
+    def columns(self) -> dict[str, Array]:
+        return unpacked(join([self._parts[key][0] for key in sorted(self._parts)]), self._names)
+
+    def outlines(self) -> dict[str, Any] | None:
+        features = [feature for key in sorted(self._parts) for feature in self._parts[key][1]]
+        return {"type": "FeatureCollection", "features": features} if self.needs_shapes else None

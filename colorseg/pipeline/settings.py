@@ -21,13 +21,18 @@ from colorseg.io.formats.image import Image, Reading
 from colorseg.io.formats.pixel_size import Size, parse_pixel_size
 from colorseg.io.outputs.base import Feature
 from colorseg.measure import table
-from colorseg.measure.objects import NAME_COLUMNS
+from colorseg.measure.density import STAINS
+from colorseg.measure.length import Length
+from colorseg.measure.objects import NAME_COLUMNS, Measurement
+from colorseg.measure.shape import Shape
 from colorseg.pipeline.units import Quantity
 
 Command = Literal["transform", "detect"]
 
-OBJECT_OUTPUTS = ("labels",)  # what `--save` takes with every model
+OBJECT_OUTPUTS = ("labels", "outlines")  # what `--save` takes with every model
+MEASUREMENTS: dict[str, Measurement] = {"shape": Shape(), "length": Length()}
 MOST_WELLS = 100_000
+DIAMETERS = 2, 2000  # the least and the most for `--split`, in pixels
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,12 @@ class Settings:
     max_area: float | str | None = None
     exclude_edges: bool = False
     grid: str | tuple[int, int] | None = None
+    split: bool = False
+    diameter: float | str | None = None
+    measure: str | Sequence[str] = ()
+    stain: str | None = None
+    white: str | Sequence[float] | None = None
+    bins: str | Sequence[float] | None = None
 
     def __post_init__(self) -> None:
         threshold: object = self.threshold
@@ -54,6 +65,14 @@ class Settings:
         if self.sigma is not None and not 0 <= self.sigma <= LARGEST_SIGMA:
             raise UsageError(f"--sigma must be from 0 to {LARGEST_SIGMA}")
         _ = self.reading, self.micrometres, self.wells  # each raises if it cannot be parsed
+        if self.diameter is not None and not (self.split and self._diameter()):
+            raise UsageError("--diameter is for --split")
+        if unknown := set(listed(self.measure)) - MEASUREMENTS.keys():
+            raise UsageError(f"--measure takes {' or '.join(MEASUREMENTS)}, not {min(unknown)!r}")
+        if self.stain is not None and self.stain not in STAINS:
+            raise UsageError(f"--stain is one of {', '.join(STAINS)}, not {self.stain!r}")
+        if any([self.bin_limits, self.white_levels]) and not self.stain:
+            raise UsageError("--bins and --white need --stain")
         low, high = self._area("min_area"), self._area("max_area")
         if low and high and low.is_physical == high.is_physical and low.value > high.value:
             raise UsageError("--min-area is larger than --max-area")
@@ -80,6 +99,37 @@ class Settings:
             raise UsageError(f"--grid is ROWSxCOLUMNS, such as 8x12, up to {MOST_WELLS:,} wells")
         return int(match[1]), int(match[2])
 
+    @cached_property
+    def bin_limits(self) -> list[float]:
+        """The least densities of weak, moderate and strong; none without `--bins`."""
+        limits = _three_numbers(self.bins)
+        if self.bins is not None and not (limits and 0 <= limits[0] < limits[1] < limits[2]):
+            raise UsageError("--bins takes three rising optical densities, such as 0.2,0.4,0.6")
+        return limits
+
+    @cached_property
+    def white_levels(self) -> list[float]:
+        levels = _three_numbers(self.white)
+        if self.white is not None and not (levels and min(levels) > 0 and max(levels) <= 255):
+            raise UsageError("--white is the colour of bare glass, up to 255, such as 245,243,246")
+        return levels
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        return [known for name, known in MEASUREMENTS.items() if name in listed(self.measure)]
+
+    def _diameter(self) -> Quantity | None:
+        return None if self.diameter is None else Quantity.parse("--diameter", 1, self.diameter)
+
+    def diameter_for(self, model: Classifier, size: Size) -> float:
+        """In pixels."""
+        least, most = DIAMETERS
+        if (given := self._diameter()) is None:
+            return min(max(model.diameter or 0, least), most)
+        if not least <= (pixels := given.in_pixels(size)) <= most:
+            raise ColorsegError(f"--diameter must be {least} to {most} pixels, and is {pixels:.4g}")
+        return pixels
+
     def _area(self, name: str) -> Quantity | None:
         given = getattr(self, name)
         return None if given is None else Quantity.parse(f"--{name.replace('_', '-')}", 2, given)
@@ -101,6 +151,8 @@ class Settings:
             )
         if self.threshold == "isodata" and len(model.classes) > 1:
             raise UsageError("--threshold isodata is for a model of one object class")
+        if self.split and self.diameter is None and model.diameter is None:
+            raise UsageError("this model has learnt no size of its objects; give --diameter")
         if self.sigma is not None:
             model = replace(model, sigma=float(self.sigma))  # type: ignore[type-var]
         if self.window is not None:
@@ -131,6 +183,7 @@ class Settings:
         if not least.is_physical:
             least = replace(least, value=self.area_limits(model, (1, 1))[0])
         most = self._area("max_area")
+        diameter = self._diameter() or Quantity("", 1, model.diameter or 0)
         return described | {
             "threshold": float(threshold) + 0.0 if isinstance(threshold, Real) else threshold,
             "min_area": str(least) if least.is_physical or least.value > 1 else None,
@@ -140,15 +193,41 @@ class Settings:
             "max_area": most and str(most),
             "exclude_edges": self.exclude_edges or None,
             "grid": self.wells and list(self.wells),
+            "split": str(diameter) if self.split else None,
+            "measure": sorted(listed(self.measure)) or None,
+            "stain": self.stain,
+            "white": self.white_levels or None,
+            "bins": self.bin_limits or None,
         }
 
     def columns(self, command: Command) -> tuple[str, ...]:
         """Of the table."""
-        return table.TRANSFORM_COLUMNS if command == "transform" else table.DETECT_COLUMNS
+        if command == "transform":
+            return table.TRANSFORM_COLUMNS
+        return (
+            *table.DETECT_COLUMNS,
+            *(table.LENGTH_COLUMNS if "length" in listed(self.measure) else ()),
+            *(table.DENSITY_COLUMNS if self.stain else ()),
+            *(table.BIN_COLUMNS if self.bin_limits else ()),
+        )
 
     def later_object_columns(self) -> tuple[str, ...]:
         """Those of the table of objects that follow `BASIC_COLUMNS`."""
-        return NAME_COLUMNS
+        return (
+            *NAME_COLUMNS,
+            *(name for measurement in self.measurements for name in measurement.columns),
+            *(["mean_density"] if self.stain else []),
+            *(["message"] if self.split or self.measurements else []),
+        )
+
+
+def _three_numbers(given: str | Sequence[float] | None) -> list[float]:
+    """Empty unless there are three, and they are finite."""
+    try:
+        numbers = [float(n) for n in (given.split(",") if isinstance(given, str) else given)]  # type: ignore[union-attr]
+    except (TypeError, ValueError):
+        return []
+    return numbers if len(numbers) == 3 and all(map(math.isfinite, numbers)) else []
 
 
 def listed(names: str | Sequence[str]) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from colorseg.core.arrays import Array, FloatImage, Mask, Pixels
 from colorseg.core.runs import Runs, paint
 from colorseg.measure.objects import Names
 from colorseg.measure.regions import Piece
-from colorseg.objects.labelling import Shapes
+from colorseg.objects.shapes import Shapes
 from colorseg.tiles import Window
 
 

@@ -1,0 +1,280 @@
+"""Separating objects that touch: a watershed of their smoothed distance transform.
+
+Every pixel climbs to a peak of the distance to the background. Then neighbouring basins merge,
+from the highest pass down, unless each could be an object of its own. The kernels visit the
+objects' pixels only; SciPy and scikit-image, which are the tests' oracles, take many times as long.
+"""
+
+import numpy as np
+
+from colorseg.core.arrays import Array, FloatImage, Integers, Mask
+from colorseg.core.jit import Kernel, inline
+from colorseg.core.local import local_mean, radius
+from colorseg.core.runs import Runs, lengths
+
+# As shares of the objects' typical diameter:
+SMOOTHING = 1 / 16  # the sigma for the distances, which evens out a ragged outline
+LOWEST_PEAK = 1 / 6  # the radius of the thinnest part that is an object of its own
+CLOSEST_PEAKS = 0.4  # the distance between the centres of two objects
+SHALLOWEST_NECK = 0.03  # how far a pass lies below the peaks; along a rod it hardly does
+# The share of its inscribed circle's length that a basin needs of the outline. With less, it is
+# only the place where three objects meet.
+LEAST_OUTLINE = 0.3
+
+
+def margin(diameter: float) -> int:
+    """The background that `separate` needs between objects, and around them."""
+    return radius(SMOOTHING * diameter) + 1
+
+
+def may_be_several(heights: Array, widths: Array, diameter: float) -> Mask:
+    """Which bounding boxes have room for two peaks that would stay apart."""
+    is_thick = np.minimum(heights, widths) + 1 >= 2 * LOWEST_PEAK * diameter
+    has_room: Mask = is_thick & (np.hypot(heights, widths) >= CLOSEST_PEAKS * diameter)
+    return has_room
+
+
+def separate(runs: Runs, shape: tuple[int, int], diameter: float) -> tuple[Runs, Mask]:
+    """Cut runs where they pass from one object into another.
+
+    Args:
+        runs: Whole clumps, each in raster order, with `margin` pixels of background around each.
+        shape: Of the image in which they lie.
+        diameter: Of a typical object, in pixels.
+
+    Returns:
+        The runs, each with its object's number from 1 as `piece`, and which of them were cut.
+    """
+    depth = distances(runs, shape, int(diameter) + 1)
+    height = local_mean(depth, SMOOTHING * diameter)
+    np.copyto(height, -1, where=depth == 0)
+    del depth
+    basins, peaks = watershed(runs, height)
+    pixels, width = int(lengths(runs).sum()), shape[1]
+    pairs, levels = np.empty((4 * pixels, 2), np.int32), np.empty(4 * pixels, np.float32)
+    outlines = np.zeros(len(peaks), np.int64)
+    count = _passes(runs, height.ravel(), width, basins.ravel(), pairs, levels, outlines)
+    order = np.argsort(-levels[:count], kind="stable")
+    limits = (
+        LOWEST_PEAK * diameter,
+        CLOSEST_PEAKS * diameter,
+        SHALLOWEST_NECK * diameter,
+        LEAST_OUTLINE,
+    )
+    owners = _merge(
+        pairs[order],
+        levels[order],
+        *np.divmod(peaks, width),
+        height.ravel()[peaks],
+        outlines,
+        *limits,
+    )
+    found = np.empty((pixels, 4), np.int32)
+    sources, starts, stops, pieces = found[: _cut(runs, basins, owners, found)].T
+    cut = runs.take(sources)
+    is_cut = stops - starts < lengths(cut)
+    cut["offset"] += starts - cut["start"]
+    cut["start"], cut["stop"], cut["piece"] = starts, stops, pieces
+    return cut, is_cut
+
+
+def watershed(runs: Runs, height: FloatImage) -> tuple[Array, Integers]:
+    """Number the runs' pixels by the peak that steepest ascent leads each to, from 1.
+
+    `height` is negative outside the runs. Return the numbers, and each one's peak as a flat index.
+    """
+    basins, width = np.zeros(height.shape, np.int32), height.shape[1]
+    _ascents(runs, height.ravel(), width, basins.ravel())
+    peaks = np.empty(int(lengths(runs).sum()) + 1, np.int64)
+    return basins, peaks[: _climb(runs, width, basins.ravel(), peaks)]
+
+
+def distances(runs: Runs, shape: tuple[int, int], cap: int) -> FloatImage:
+    """The Euclidean distance from each pixel of the runs to the background, up to `cap`."""
+    along, out = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+    _distances(runs, np.float32(cap), along, out)
+    return out
+
+
+@Kernel
+def _distances(runs: Runs, cap: np.float32, along: FloatImage, out: FloatImage) -> None:
+    """d² at row y is the least of along[y + k]² + k², where `along` is the distance in a row."""
+    k = 0
+    while k < len(runs):
+        row, start, stop = runs[k]["row"], runs[k]["start"], runs[k]["stop"]
+        k += 1
+        while k < len(runs) and runs[k]["row"] == row and runs[k]["start"] == stop:
+            stop = runs[k]["stop"]
+            k += 1
+        line = along[row, start:stop]
+        for x in range(len(line)):
+            line[x] = min(np.float32(min(x + 1, len(line) - x)), cap) ** 2
+    height, width = out.shape
+    for left in range(0, width, 256):  # a narrow slice ends its search sooner, and stays in cache
+        for y in range(1, height - 1):
+            best, own = out[y, left : left + 256], along[y, left : left + 256]
+            for x in range(len(best)):
+                best[x] = own[x]
+            for dy in range(1, min(y, height - 1 - y) + 1):
+                above, below = along[y - dy, left : left + 256], along[y + dy, left : left + 256]
+                step, following, unsettled = np.float32(dy * dy), np.float32((dy + 1) ** 2), False
+                for x in range(len(best)):
+                    nearer = (above[x] if above[x] < below[x] else below[x]) + step
+                    best[x] = nearer if nearer < best[x] else best[x]
+                    unsettled |= best[x] > following
+                if not unsettled:
+                    break
+            for x in range(len(best)):
+                best[x] = np.sqrt(best[x])
+
+
+@Kernel
+def _ascents(runs: Runs, height: FloatImage, width: int, basins: Array) -> None:
+    """Give each pixel the place, −1 to −9, of the highest of the 3×3 pixels around it.
+
+    Of equal heights, the first in raster order wins.
+    """
+    for k in range(len(runs)):
+        first, count = runs[k]["row"] * width + runs[k]["start"], runs[k]["stop"] - runs[k]["start"]
+        above, here, below = (
+            height[first - width - 1 :],
+            height[first - 1 :],
+            height[first + width - 1 :],
+        )
+        ways = basins[first : first + count]
+        for x in range(count):
+            best, way = above[x], np.int32(-1)
+            for i, value in enumerate(
+                (
+                    above[x + 1],
+                    above[x + 2],
+                    here[x],
+                    here[x + 1],
+                    here[x + 2],
+                    below[x],
+                    below[x + 1],
+                    below[x + 2],
+                )
+            ):
+                way = np.int32(-2 - i) if value > best else way
+                best = value if value > best else best
+            ways[x] = way
+
+
+@Kernel
+def _climb(runs: Runs, width: int, basins: Array, peaks: Integers) -> int:
+    """Replace each ascent by the number, from 1, of the peak that it leads to."""
+    steps = np.array([0, -width - 1, -width, -width + 1, -1, 0, 1, width - 1, width, width + 1])
+    count, peaks[0] = 1, 0
+    for k in range(len(runs)):
+        first = runs[k]["row"] * width
+        for pixel in range(first + runs[k]["start"], first + runs[k]["stop"]):
+            end = pixel
+            while basins[end] < 0:
+                if steps[-basins[end]] == 0:
+                    basins[end], peaks[count] = count, end
+                    count += 1
+                else:
+                    end += steps[-basins[end]]
+            here = pixel
+            while here != end:
+                step = steps[-basins[here]]
+                basins[here] = basins[end]
+                here += step
+    return count
+
+
+@Kernel
+def _passes(
+    runs: Runs,
+    height: FloatImage,
+    width: int,
+    basins: Array,
+    pairs: Array,
+    levels: FloatImage,
+    outlines: Integers,
+) -> int:
+    """List the neighbouring pixels of different basins, with the lower of their two heights.
+
+    Also count each basin's pixels on the outline.
+    """
+    count = 0
+    for k in range(len(runs)):
+        first = runs[k]["row"] * width
+        for pixel in range(first + runs[k]["start"], first + runs[k]["stop"]):
+            if (
+                min(
+                    basins[pixel - width],
+                    basins[pixel - 1],
+                    basins[pixel + 1],
+                    basins[pixel + width],
+                )
+                == 0
+            ):
+                outlines[basins[pixel]] += 1
+            for other in (pixel + 1, pixel + width - 1, pixel + width, pixel + width + 1):
+                if basins[other] != basins[pixel] and basins[other] != 0:
+                    pairs[count, 0], pairs[count, 1] = basins[pixel], basins[other]
+                    levels[count] = min(height[pixel], height[other])
+                    count += 1
+    return count
+
+
+@inline
+def _root(owners: Array, basin: int) -> int:
+    while owners[basin] != basin:
+        owners[basin] = owners[owners[basin]]
+        basin = owners[basin]
+    return basin
+
+
+@Kernel
+def _merge(
+    pairs: Array,
+    levels: FloatImage,
+    ys: Integers,
+    xs: Integers,
+    heights: FloatImage,
+    outlines: Integers,
+    lowest: float,
+    closest: float,
+    shallowest: float,
+    least_outline: float,
+) -> Array:
+    """Go down the passes, and give each basin that is no object to the one across."""
+    owners = np.arange(len(heights)).astype(np.int32)
+    tops = heights.copy()  # also of the basins that each has taken in
+    for k in range(len(pairs)):
+        high, low = _root(owners, pairs[k, 0]), _root(owners, pairs[k, 1])
+        if high == low:
+            continue
+        if heights[low] > heights[high]:
+            high, low = low, high
+        high_is_junction = outlines[high] < least_outline * 2 * np.pi * heights[high]
+        is_no_object = (
+            heights[low] < lowest or outlines[low] < least_outline * 2 * np.pi * heights[low]
+        )
+        is_near = (ys[high] - ys[low]) ** 2 + (xs[high] - xs[low]) ** 2 < closest**2
+        top = max(tops[low], tops[high])
+        if high_is_junction and not is_no_object:
+            high, low, is_no_object = low, high, True
+        if is_no_object or is_near or top - levels[k] < shallowest:
+            owners[low], tops[high] = high, top
+            outlines[high] += outlines[low]
+    for basin in range(len(owners)):
+        owners[basin] = _root(owners, basin)
+    return owners
+
+
+@Kernel
+def _cut(runs: Runs, basins: Array, owners: Array, found: Array) -> int:
+    """List the index of its run, the start, the stop and the owner of each stretch of one owner."""
+    count = 0
+    for k in range(len(runs)):
+        row, start, stop = basins[runs[k]["row"]], runs[k]["start"], runs[k]["stop"]
+        for x in range(start + 1, stop + 1):
+            if x == stop or (row[x] != row[x - 1] and owners[row[x]] != owners[row[x - 1]]):
+                found[count, 0], found[count, 1], found[count, 2] = k, start, x
+                found[count, 3], start = owners[row[x - 1]], x
+                count += 1
+    return count

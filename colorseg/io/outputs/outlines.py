@@ -1,0 +1,106 @@
+"""`--save outlines`: objects as GeoJSON detections, as QuPath imports them."""
+
+import json
+import math
+from collections.abc import Iterator
+from itertools import chain, pairwise
+from typing import IO, Any
+
+import numpy as np
+
+from colorseg.core.palette import CLASS_COLOURS
+from colorseg.io.formats.image import Image
+from colorseg.io.outputs.base import Output, ResultBand
+from colorseg.io.outputs.tiff_writer import Layout
+from colorseg.measure.objects import Names
+from colorseg.objects.shapes import Strip
+from colorseg.spool import Sorter
+
+Ring = list[list[float]]
+
+_NO_NUMBERS = {"class", "region", "message"}
+_COMPACT = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+_LEVEL = 0.499  # just under a half, so that pixels that touch at a corner are one polygon
+
+
+class OutlineWriter(Output):
+    """One polygon for each object, with its holes, in the order of the table of objects.
+
+    Pixel (x, y) is the square from (x, y) to (x + 1, y + 1). An outline runs through the midpoints
+    of the sides of an object's outermost pixels: it holds exactly their centres, and never
+    touches itself, which QuPath's geometry library would call invalid.
+    """
+
+    ENDING = "_outlines.geojson"
+    needs_objects = needs_shapes = True
+
+    def __init__(self, file: IO[bytes], layout: Layout) -> None:
+        self._file, self._image = file, layout.image
+        self._parts = layout.resources.enter_context(Sorter[bytes](layout.scratch))
+
+    def start(self, names: Names) -> None:
+        self._names = names
+
+    def write_band(self, band: ResultBand) -> None:
+        if features := list(band_features(band, self._names, self._image)):
+            text = ",\n".join(map(_COMPACT.encode, features))
+            self._parts.put((band.plane, band.window.top), text.encode())
+
+    def finish(self) -> None:
+        self._file.write(b'{"type":"FeatureCollection","features":[')
+        for number, part in enumerate(self._parts):
+            self._file.write((b",\n" if number else b"\n") + part)
+        self._file.write(b"\n]}")
+
+
+def band_features(band: ResultBand, names: Names, image: Image) -> Iterator[dict[str, Any]]:
+    """The GeoJSON feature of each object that begins in the band, and that could be held."""
+    table, shapes = band.objects, band.shapes
+    assert table is not None and table.dtype.names and shapes is not None
+    outlines = dict(chain.from_iterable(map(polygons, shapes.strips(margin=2))))
+    place, rows = _place_in_stack(image, band.plane), table.tolist()
+    classes = [
+        {"name": name, "color": colour}
+        for name, colour in zip(names.classes, CLASS_COLOURS.tolist(), strict=False)
+    ]
+    for index in sorted(outlines):
+        row = dict(zip(table.dtype.names, rows[index], strict=True))
+        known = {key: n for key, n in row.items() if key not in _NO_NUMBERS and not math.isnan(n)}
+        yield {
+            "type": "Feature",
+            "geometry": {"type": "Polygon", "coordinates": outlines[index], **place},
+            "properties": {
+                "objectType": "detection",
+                "classification": classes[row["class"]],
+                "measurements": known,
+            },
+        }
+
+
+def _place_in_stack(image: Image, plane: int) -> dict[str, Any]:
+    """As QuPath writes it, which leaves it out for the first plane."""
+    if plane == 0:
+        return {}
+    place = dict(zip(image.axes, map(int, np.unravel_index(plane, image.stack)), strict=True))
+    z = place.get("Z", 0 if "T" in place else plane)
+    return {"plane": {"c": -1, "z": z, "t": place.get("T", 0)}}
+
+
+def polygons(strip: Strip) -> Iterator[tuple[int, list[Ring]]]:
+    """Each object's index and closed rings of (x, y) in the image, the outer one first."""
+    from contourpy import contour_generator
+
+    tracer = contour_generator(z=strip.mask(), fill_type="ChunkCombinedOffsetOffset")
+    found: Any = tracer.filled(_LEVEL, 2)
+    (points,), (ring_starts,), (polygon_starts,) = found
+    points = np.round(2 * points) / 2
+    steps = np.diff(points, axis=0)
+    is_corner = np.ones(len(points), bool)
+    is_corner[1:-1] = (steps[1:] != steps[:-1]).any(axis=1)
+    is_corner[ring_starts[:-1]] = is_corner[ring_starts[1:] - 1] = True
+    points, starts = points[is_corner], np.append(0, np.cumsum(is_corner))[ring_starts].tolist()
+    owners = strip.owners(np.ceil(points[:, 0]).astype(np.int64))
+    placed = (points + 0.5 + np.column_stack([strip.dx[owners], strip.dy[owners]])).tolist()
+    for first, end in pairwise(polygon_starts.tolist()):
+        rings = [placed[starts[ring] : starts[ring + 1]] for ring in range(first, end)]
+        yield int(strip.objects[owners[starts[first]]]), rings

@@ -1,0 +1,113 @@
+"""`--measure shape`. The definitions are those of `skimage.measure.regionprops`."""
+
+import math
+
+import numpy as np
+
+from colorseg.core.arrays import Floats, Integers, Mask
+from colorseg.core.jit import Kernel, inline
+from colorseg.core.runs import Runs
+from colorseg.measure.objects import Measured, Size
+from colorseg.objects.shapes import Shapes
+
+_SUMS = 10  # of each object: four counts of crossings, five moments, and the hull's area
+
+
+class Shape:
+    """Perimeter, the axes of the equivalent ellipse, circularity and solidity."""
+
+    columns: tuple[str, ...] = (
+        "perimeter", "major_axis", "minor_axis", "circularity", "solidity",
+        "perimeter_um", "major_axis_um", "minor_axis_um",
+    )  # fmt: skip
+
+    def __call__(self, shapes: Shapes, size: Size) -> Measured:
+        sums = np.full((len(shapes.objects), _SUMS), np.nan)
+        for strip in shapes.strips(margin=1):
+            found = np.zeros((len(strip.objects), _SUMS), np.int64)
+            _sum_shapes(strip.runs, strip.mask(), strip.lefts, found)
+            sums[strip.objects] = found
+        area, crossings, moments = shapes.objects["area"], sums[:, :4], sums[:, 4:9]
+        width, height = size or (1, 1)
+        around = perimeter(crossings, width, height)
+        values = (
+            perimeter(crossings, 1, 1),
+            *axes(moments, area, 1, 1),
+            np.minimum(4 * math.pi * area * width * height / around**2, 1),
+            area / sums[:, 9],
+            *np.multiply([around, *axes(moments, area, width, height)], 1 if size else np.nan),
+        )
+        return Measured(
+            {name: np.round(v, 4) for name, v in zip(self.columns, values, strict=True)}
+        )
+
+
+def perimeter(crossings: Floats, width: float, height: float) -> Floats:
+    """The Cauchy-Crofton formula in four directions: P = Σ nᵢ sᵢ Δθᵢ.
+
+    nᵢ counts how often the lines of direction i enter the object: along rows, columns and the two
+    diagonals. sᵢ is the spacing of those lines, and Δθᵢ the angle that they stand for. `width` and
+    `height` are a pixel's.
+    """
+    slant = math.atan2(height, width)
+    diagonal = width * height / math.hypot(width, height) * math.pi / 4
+    weights = height * slant, width * (math.pi / 2 - slant), diagonal, diagonal
+    return np.asarray(sum(weight * n for weight, n in zip(weights, crossings.T, strict=True)))
+
+
+def axes(moments: Floats, area: Integers, width: float, height: float) -> tuple[Floats, Floats]:
+    """4√λ for the two eigenvalues of the covariance of the pixels' places, the larger first."""
+    x, y, xx, xy, yy = moments.T / area
+    xx, xy, yy = (xx - x * x) * width**2, (xy - x * y) * width * height, (yy - y * y) * height**2
+    mean, spread = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
+    return 4 * np.sqrt(mean + spread), 4 * np.sqrt(np.maximum(mean - spread, 0))
+
+
+@inline
+def _hull_side(first: Integers) -> int:
+    """The sum, over the rows, of the first column inside the convex hull.
+
+    `first` is each row's first pixel. The hull is that of the midpoints of the pixels' sides,
+    by Andrew's monotone chain, in half pixels.
+    """
+    rows = len(first)
+    ys, xs, count = np.empty(2 * rows + 1, np.int64), np.empty(2 * rows + 1, np.int64), 0
+    for y in range(2 * rows + 1):
+        x = 2 * min(first[max(y - 1, 0) // 2], first[min(y // 2, rows - 1)]) - y % 2
+        while count > 1 and (xs[count - 1] - xs[count - 2]) * (y - ys[count - 2]) >= (
+            x - xs[count - 2]
+        ) * (ys[count - 1] - ys[count - 2]):
+            count -= 1
+        ys[count], xs[count] = y, x
+        count += 1
+    total = k = 0
+    for y in range(1, 2 * rows, 2):
+        while ys[k + 1] < y:
+            k += 1
+        span = ys[k + 1] - ys[k]
+        total -= -(xs[k] * span + (xs[k + 1] - xs[k]) * (y - ys[k])) // (2 * span)
+    return total
+
+
+@Kernel
+def _sum_shapes(runs: Runs, mask: Mask, lefts: Integers, sums: Integers) -> None:
+    first, last = np.empty(len(mask), np.int64), np.empty(len(mask), np.int64)
+    for k in range(len(runs)):
+        run = runs[k]
+        y, total = np.int64(run["row"]), sums[run["object"]]
+        if k == 0 or runs[k - 1]["row"] != y or runs[k - 1]["object"] != run["object"]:
+            first[y] = run["start"]
+        last[y] = 1 - run["stop"]  # negated, so that one function serves both sides
+        total[0] += not mask[y, run["start"] - 1]
+        for column in range(run["start"], run["stop"]):
+            x = column - lefts[run["object"]]
+            total[1] += not mask[y - 1, column]
+            total[2] += not mask[y - 1, column - 1]
+            total[3] += not mask[y - 1, column + 1]
+            total[4] += x
+            total[5] += y
+            total[6] += x * x
+            total[7] += x * y
+            total[8] += y * y
+        if k == len(runs) - 1 or runs[k + 1]["object"] != run["object"]:
+            total[9] = y - _hull_side(first[1 : y + 1]) - _hull_side(last[1 : y + 1])
