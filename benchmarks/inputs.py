@@ -75,6 +75,7 @@ KINDS: dict[str, tuple[int, str, Callable[[Path, np.ndarray], object]]] = {
     "24 LZW": (24, ".tif", lambda path, p: tifffile.imwrite(path, p, compression="lzw")),
     "24 PNG": (24, ".png", lambda path, p: path.write_bytes(imagecodecs.png_encode(p, 3))),
     "40 JPEG": (40, ".jpg", lambda path, p: path.write_bytes(imagecodecs.jpeg8_encode(p, 92))),
+    "160 JPEG": (160, ".jpg", lambda path, p: path.write_bytes(imagecodecs.jpeg8_encode(p, 92))),
     "1 stack": (
         1,
         ".tif",

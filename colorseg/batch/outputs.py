@@ -56,12 +56,12 @@ def output_files(job: Job) -> dict[str, Opener]:
 
 
 def write_outputs(
-    job: Job, task: Task, files: Files, workers: Workers, alone: bool
+    job: Job, task: Task, files: Files, workers: Workers, share: int
 ) -> tuple[list[Row], Record]:
     """Return the image's rows, and what the main output's record needs to find its objects.
 
-    Images are the better unit of parallel work. Only one that is large, or `alone`, shares its
-    blocks among the `workers`.
+    Images are the better unit of parallel work. The blocks of a large one go to all the
+    `workers`, and those of any other to its `share` of them, which is 1 in a long batch.
     """
     with ExitStack() as stack:
         image = stack.enter_context(
@@ -70,8 +70,10 @@ def write_outputs(
         within = stack.enter_context(task.within.over(image))
         if image.pixels > _LARGE and workers.pool:
             stack.enter_context(_one_large_image)
+        elif share > 1:
+            workers = replace(workers, count=share).sized_for(image.pixels)
         else:
-            workers = workers.sized_for(image.pixels) if alone else workers.serial()
+            workers = workers.serial()
         notes = {"colorseg_model": job.model_hash, "colorseg_settings": json.dumps(job.described)}
         size, scratch = job.settings.pixel_size_of, os.path.dirname(task.stem)
         layout = Layout(image, size, notes, scratch, stack.enter_context(ExitStack()))

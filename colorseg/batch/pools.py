@@ -1,6 +1,7 @@
 """Where images are worked on: in threads, in forked processes, or on a Dask cluster."""
 
 import logging
+import math
 import os
 import signal
 import sys
@@ -65,11 +66,11 @@ def assign(
     yield small[1:], _processes(job, count)
 
 
-def _process_all(job: Job, workers: Workers | None, alone: bool, tasks: list[Task]) -> Answers:
+def _process_all(job: Job, workers: Workers | None, share: int, tasks: list[Task]) -> Answers:
     answers: Answers = []
     for task in tasks:
         try:
-            answers.append(process(job, task, workers or Workers(), alone))
+            answers.append(process(job, task, workers or Workers(), share))
         except Exception as error:  # one image must not stop the others, whatever it does
             answers.append(unmeasured("failed", f"unexpected {type(error).__name__}: {error}"))
     return answers
@@ -78,7 +79,8 @@ def _process_all(job: Job, workers: Workers | None, alone: bool, tasks: list[Tas
 @contextmanager
 def _threads(job: Job, count: int, images: int) -> Iterator[Pool]:
     with threads(count) as workers, ThreadPoolExecutor(count) as pool:
-        work = partial(_process_all, job, workers, images < 2 * count)
+        share = min(math.ceil(2 * count / images), count)
+        work = partial(_process_all, job, workers, share)
         try:
             yield Pool(lambda tasks: pool.submit(work, tasks), 2 * count)
         finally:
@@ -101,7 +103,7 @@ def _processes(job: Job, count: int) -> Iterator[Pool]:
         threading.Thread(target=lambda: (lifeline.poll(None), os._exit(1)), daemon=True).start()
 
     with lifeline, ProcessPoolExecutor(count, get_context("fork"), follow_parent) as pool, holder:
-        yield Pool(lambda tasks: pool.submit(_process_all, job, None, False, tasks), 2 * count, 16)
+        yield Pool(lambda tasks: pool.submit(_process_all, job, None, 1, tasks), 2 * count, 16)
 
 
 @contextmanager
@@ -127,7 +129,7 @@ def _cluster(job: Job, address: str) -> Iterator[Pool]:
 
     def submit(tasks: list[Task]) -> Future[Answers]:
         try:
-            future: Future[Answers] = executor.submit(_process_all, job, None, False, tasks)
+            future: Future[Answers] = executor.submit(_process_all, job, None, 1, tasks)
         except Exception as error:
             raise BrokenExecutor from error
         return future

@@ -15,7 +15,7 @@ from colorseg.measure.table import Row
 from colorseg.tiles import Workers
 
 
-def process(job: Job, task: Task, workers: Workers, alone: bool) -> list[Row] | None:
+def process(job: Job, task: Task, workers: Workers, share: int) -> list[Row] | None:
     """The image's rows, or None if another run is at work on it."""
     stamp, folder = None, os.path.dirname(task.stem)
     try:
@@ -28,7 +28,7 @@ def process(job: Job, task: Task, workers: Workers, alone: bool) -> list[Row] | 
                 return rows
             drafts = {ending: stack.enter_context(Draft(task.stem + ending)) for ending in missing}
             files: Files = {ending: draft.file for ending, draft in drafts.items()}
-            rows, extras = write_outputs(job, task, files, workers, alone)
+            rows, extras = write_outputs(job, task, files, workers, share)
             if _has_changed(task, stamp):
                 return unmeasured("pending", "it changed while it was read")
             made: record.Record = {
