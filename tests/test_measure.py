@@ -130,7 +130,7 @@ def test_touching_discs_are_counted_apart_and_long_objects_are_not_cut():
         found = detect(mask, split=True, **options)
         places = np.column_stack([found.objects["centroid_x"], found.objects["centroid_y"]]) + 0.5
         assert len(places) == 8 and np.array_equal(found.mask, mask)
-        assert all(np.hypot(*(places - centre).T).min() < 3 for centre in [*centres, (130, 20)])
+        assert all(np.hypot(*(places - centre).T).min() < 1.5 for centre in [*centres, (130, 20)])
     with pytest.raises(colorseg.ColorsegError, match="--diameter"):
         detect(mask, split=True)
 

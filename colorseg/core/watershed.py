@@ -70,6 +70,8 @@ def separate(runs: Runs, shape: tuple[int, int], diameter: float) -> tuple[Runs,
         *limits,
     )
     found = np.empty((pixels, 4), np.int32)
+    if not owners[1:].all():
+        _share_junctions(runs, width, basins.ravel(), owners, found)
     sources, starts, stops, pieces = found[: _cut(runs, basins, owners, found)].T
     cut = runs.take(sources)
     is_cut = stops - starts < lengths(cut)
@@ -241,29 +243,53 @@ def _merge(
     shallowest: float,
     least_outline: float,
 ) -> Array:
-    """Go down the passes, and give each basin that is no object to the one across."""
-    owners = np.arange(len(heights)).astype(np.int32)
-    tops = heights.copy()  # also of the basins that each has taken in
+    """Go down the passes, and give each basin that is no object to the one across.
+
+    Return each basin's owner, which is 0 for a junction.
+    """
+    owners, is_junction = np.arange(len(heights)).astype(np.int32), np.zeros(len(heights), np.bool_)
+    needed = least_outline * 2 * np.pi * heights
     for k in range(len(pairs)):
         high, low = _root(owners, pairs[k, 0]), _root(owners, pairs[k, 1])
-        if high == low:
-            continue
         if heights[low] > heights[high]:
             high, low = low, high
-        high_is_junction = outlines[high] < least_outline * 2 * np.pi * heights[high]
-        is_no_object = (
-            heights[low] < lowest or outlines[low] < least_outline * 2 * np.pi * heights[low]
-        )
-        is_near = (ys[high] - ys[low]) ** 2 + (xs[high] - xs[low]) ** 2 < closest**2
-        top = max(tops[low], tops[high])
-        if high_is_junction and not is_no_object:
-            high, low, is_no_object = low, high, True
-        if is_no_object or is_near or top - levels[k] < shallowest:
-            owners[low], tops[high] = high, top
-            outlines[high] += outlines[low]
-    for basin in range(len(owners)):
-        owners[basin] = _root(owners, basin)
-    return owners
+        if high == low or is_junction[low]:
+            continue
+        if heights[low] >= lowest and outlines[low] >= needed[low]:
+            has_neck = heights[high] - levels[k] >= shallowest
+            is_junction[high] |= has_neck and outlines[high] < needed[high]
+            is_far = (ys[high] - ys[low]) ** 2 + (xs[high] - xs[low]) ** 2 >= closest**2
+            if is_junction[high] or (has_neck and is_far):
+                continue
+            needed[high] = 0  # it holds an object now, so every junction keeps one to go to
+        owners[low] = high
+        outlines[high] += outlines[low]
+    roots = np.array([_root(owners, basin) for basin in range(len(owners))])
+    return np.where(is_junction[roots], 0, roots)
+
+
+@Kernel
+def _share_junctions(runs: Runs, width: int, basins: Array, owners: Array, left: Array) -> None:
+    """Let the objects around each junction grow into it, a pixel at a time."""
+    count = 0
+    for k in range(len(runs)):
+        first = runs[k]["row"] * width
+        for pixel in range(first + runs[k]["start"], first + runs[k]["stop"]):
+            if owners[basins[pixel]] == 0:
+                left[count, 0] = pixel
+                count += 1
+    while count:
+        for k in range(count):
+            left[k, 1] = 0
+            for step in (-width - 1, 1 - width, width - 1, width + 1, -width, -1, 1, width):
+                left[k, 1] = owners[basins[left[k, 0] + step]] or left[k, 1]
+        count, before = 0, count
+        for k in range(before):
+            if left[k, 1]:
+                basins[left[k, 0]] = left[k, 1]
+            else:
+                left[count, 0] = left[k, 0]
+                count += 1
 
 
 @Kernel
