@@ -1,52 +1,157 @@
 """`evaluate`: masks against true masks."""
 
-from contextlib import ExitStack
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from colorseg.errors import FileError, blame
-from colorseg.io.formats.image import ImageLike, name_of, open_mask
+from colorseg.core.arrays import Mask
+from colorseg.errors import ColorsegError, FileError, UsageError, blame
+from colorseg.io.formats.image import ImageLike, MaskImage, name_of, open_mask
 from colorseg.io.formats.search import Found
-from colorseg.io.regions import Matcher, Roi, RoiLike, Rois, Within
+from colorseg.io.outputs import record
+from colorseg.io.regions import Matcher, Region, Roi, RoiLike, Rois, Within, drawn
+from colorseg.io.regions.region import listed
+from colorseg.measure.table import ratio
 from colorseg.tiles import chunks
 
-COUNTS = ("true_positive", "false_positive", "false_negative")
-SCORES = ("dice", "iou", "precision", "recall")
+Truth = RoiLike | Mapping[str, RoiLike]
+
+COLUMNS = (
+    "dice", "iou", "precision", "recall",
+    "true_positive", "false_positive", "false_negative", "class", "area_error",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Pixels of one class. They add up over images."""
+
+    hits: int = 0
+    extra: int = 0
+    missed: int = 0
+    area_error: int = 0  # |found − true| of each image, so that errors do not cancel
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    def scores(self, name: str) -> dict[str, Any]:
+        hits, extra, missed, error = astuple(self)
+        values = (
+            ratio(2 * hits, 2 * hits + extra + missed),
+            ratio(hits, hits + extra + missed),
+            ratio(hits, hits + extra),
+            ratio(hits, hits + missed),
+            *(hits, extra, missed, name),
+            ratio(error, hits + missed),
+        )
+        return dict(zip(COLUMNS, values, strict=True))
 
 
 def evaluate(
-    mask: ImageLike, truth: RoiLike, within: Rois = None, outside: Rois = None
+    mask: ImageLike, truth: Truth, within: Rois = None, outside: Rois = None
 ) -> dict[str, Any]:
-    """Dice, IoU, precision and recall of one mask, and the pixel counts. Undefined is None."""
+    """Score one mask against the truth.
+
+    With TP, FP and FN pixels, Dice is 2TP / (2TP + FP + FN), IoU is TP / (TP + FP + FN), and the
+    error of the area is |FP − FN| / (TP + FN).
+
+    Args:
+        mask: A mask, or an image of class numbers such as `_classes.tif` or `Result.classes`.
+        truth: An ROI, or one for each class by name. Where the mask does not name its classes
+            itself, they are numbered from 1 in this order.
+        within, outside: ROIs of the pixels to use, and to leave out.
+
+    Returns:
+        The scores and counts, with None for what is undefined. For several classes, or a truth by
+        name, a dict of those for each class.
+
+    Example:
+        colorseg.evaluate("out/a_mask.tif", "truth/a.png")["dice"]
+        colorseg.evaluate(found.classes, {"lesion": "a.png:2", "leaf": "a.png:1"})["leaf"]["dice"]
+    """
     item = Found(name_of(mask))
-    truths = Matcher(Roi.parse(truth), [item], masks=True)
-    if (own := truths.roi_for(item)) is None:
-        raise FileError(item.path, f"--truth has nothing for it: {truths.why_not}")
-    limits = Within.parse(within, outside).for_image(item.path, masks=True)
-    both = found = true = 0
-    with open_mask(mask) as image, blame(image.name), ExitStack() as stack:
-        region = stack.enter_context(own.over(image))
-        limit = stack.enter_context(limits.over(image))
-        for plane in range(image.planes):
-            for window in chunks(image.frame, image.grain):
-                a, b = image.read(plane, window), region.read(plane, window)
-                if limit is not None:
-                    counted = limit.read(plane, window)
-                    a, b = a & counted, b & counted
-                both += int(np.count_nonzero(a & b))
-                found += int(np.count_nonzero(a))
-                true += int(np.count_nonzero(b))
-    return scores(both, found - both, true - both)
+    counts = Scorer(truth, Within.parse(within, outside), [item]).count(mask, item)
+    scores = {name: own.scores(name) for name, own in counts.items()}
+    return scores if len(scores) > 1 or isinstance(truth, Mapping) else scores.popitem()[1]
 
 
-def scores(hits: int, extra: int, missed: int) -> dict[str, Any]:
-    """From counts, which may be summed over images first."""
-    fractions = (
-        (2 * hits, 2 * hits + extra + missed),
-        (hits, hits + extra + missed),
-        (hits, hits + extra),
-        (hits, hits + missed),
+class Scorer:
+    """Matches the truth to the masks of one call, and compares them."""
+
+    def __init__(self, truth: Truth, within: Within, masks: Sequence[Found]) -> None:
+        given = truth.items() if isinstance(truth, Mapping) else [(None, truth)]
+        self._truths = {name: Matcher(Roi.parse(roi), masks, masks=True) for name, roi in given}
+        self._limit_for = within.matcher(masks, masks=True)
+        if not self._truths:
+            raise UsageError("the truth names no class")
+
+    def count(self, mask: ImageLike, item: Found) -> dict[str, Counts]:
+        """By the name of the class."""
+        with open_mask(mask) as image, blame(image.name), ExitStack() as stack:
+            classes = _classes_of(mask) or [name or "object" for name in self._truths]
+            truths = stack.enter_context(self._regions(image, item, classes))
+            limit = stack.enter_context(self._limit_for(item).over(image))
+            sums = np.zeros((len(classes), 3), np.int64)
+            for plane in range(image.planes):
+                for window in chunks(image.at(plane).frame, image.grain):
+                    counted: Mask | bool = limit.read(plane, window) if limit else True
+                    if len(classes) == 1:
+                        labels = image.read(plane, window).view(np.uint8)
+                    else:
+                        labels = image.samples(plane, window)[0][..., 0]
+                    if labels.dtype == bool or labels.max() > len(classes):
+                        raise ColorsegError(f"it is no image of the numbers 0 to {len(classes)}")
+                    for index, region in truths.items():
+                        found = (labels == index + 1) & counted
+                        true = region.read(plane, window) & counted
+                        sums[index] += [np.count_nonzero(m) for m in (found & true, found, true)]
+        return {
+            classes[index]: Counts(both, found - both, true - both, abs(found - true))
+            for index, (both, found, true) in enumerate(sums.tolist())
+            if index in truths
+        }
+
+    @contextmanager
+    def _regions(
+        self, image: MaskImage, item: Found, classes: Sequence[str]
+    ) -> Iterator[dict[int, Region]]:
+        """The truth of each class that has one, by the class's index."""
+        rois: dict[int, Roi] = {}
+        for name, matcher in self._truths.items():
+            if (own := matcher.roi_for(item)) is None:
+                raise FileError(item.path, f"--truth has nothing for it: {matcher.why_not}")
+            if name is not None and name not in classes:
+                raise ColorsegError(f"it has no class {name!r}, only {listed(classes)}")
+            if name is None and len(classes) > 1:
+                rois |= dict(enumerate(_by_class(own, image, classes)))
+            else:
+                rois[classes.index(name) if name else 0] = own
+        with ExitStack() as stack:
+            yield {index: stack.enter_context(roi.over(image)) for index, roi in rois.items()}
+
+
+def _classes_of(mask: ImageLike) -> list[str]:
+    """Those that colorseg recorded in a mask of its own."""
+    made = None if isinstance(mask, np.ndarray) else record.read(os.fspath(mask))
+    return (
+        list(dict.fromkeys(row["class"] for row in made["rows"] if "class" in row)) if made else []
     )
-    values = (part / whole if whole else None for part, whole in fractions)
-    return dict(zip(SCORES + COUNTS, (*values, hits, extra, missed), strict=True))
+
+
+def _by_class(roi: Roi, image: MaskImage, classes: Sequence[str]) -> list[Roi]:
+    """One ROI as the truth of several classes: annotations by name, a label image by number."""
+    is_drawing = roi.is_file and drawn.is_drawing(roi.name)
+    selectors = classes if is_drawing else [str(index + 1) for index in range(len(classes))]
+    with roi.over(image, all_classes=True) as region:
+        held = {part.class_name or part.name for part in region.parts()}
+    fits = bool(held & set(selectors) or not held) if is_drawing else held <= set(selectors)
+    if not fits or roi.selector is not None or isinstance(roi.value, tuple):
+        raise ColorsegError(
+            f"--truth does not tell its classes {listed(classes)} apart by their names or "
+            "numbers; give --truth NAME=ROI for each"
+        )
+    return [replace(roi, selector=selector, optional=True) for selector in selectors]

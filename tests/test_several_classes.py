@@ -1,5 +1,7 @@
 """What the pipeline makes of a model with several classes."""
 
+import csv
+import json
 from pathlib import Path
 
 import imageio.v3 as iio
@@ -14,7 +16,7 @@ import colorseg
 from colorseg import tiles
 from colorseg.core.palette import CLASS_COLOURS
 from colorseg.pipeline import arrays
-from tests.conftest import read_table
+from tests.conftest import read_table, run
 from tests.nearest import IGNORED, NearestColour, picture_of
 
 MODEL = NearestColour()
@@ -65,6 +67,29 @@ def test_a_feature_image_for_each_class(labels):
         np.testing.assert_array_equal(dp > 0, labels == index + 1)
         np.testing.assert_array_equal(dp, in_memory[index])
         assert Path(f"out/a_{name}_dp_preview.jpg").exists()
+
+
+def test_evaluate_scores_each_class_by_number_by_name_or_as_told(labels):
+    colorseg.run_batch("detect", MODEL, "a.tif", "out")
+    true = np.zeros(labels.shape, np.uint8)
+    true[60:70, 20:40], true[10:50, 10:50] = 1, 2
+    rings = {"brown": (20, 60, 40, 70), "blue": (10, 10, 50, 50)}
+    shapes = [
+        {"label": name, "shape_type": "rectangle", "points": [box[:2], box[2:]]}
+        for name, box in rings.items()
+    ]
+    Path("drawn.json").write_text(json.dumps({"shapes": shapes}))
+    iio.imwrite("numbers.png", true)
+    iio.imwrite("other.png", 100 * true)
+    expected = {"brown": ("0.8", "0.5"), "blue": (str(3000 / 3100), "0.0625")}
+    for truth in ("numbers.png", "drawn.json", "blue=other.png:200 --truth brown=other.png:100"):
+        rows = csv.DictReader(run(f"evaluate out --truth {truth}").stdout.splitlines())
+        pooled = {r["class"]: (r["dice"], r["area_error"]) for r in rows if r["path"] == "pooled"}
+        assert pooled in (expected, expected | {"green": ("", "")})
+    for truth in ("other.png", "0,0,9,9", "red=other.png:100"):
+        assert "brown, blue, green" in run(f"evaluate out --truth {truth}", code=3).stderr
+    in_memory = colorseg.evaluate(labels % IGNORED, {"a": true == 1, "b": true == 2})
+    assert in_memory["a"]["dice"] == 0.8 and in_memory["b"]["false_negative"] == 100
 
 
 def test_tables_have_the_format_of_their_name(labels):

@@ -1,53 +1,75 @@
+import os
+
 import click
 
 from colorseg.cli import options
 from colorseg.cli.output import SOME_FAILED, say, start_table
-from colorseg.errors import FileError
+from colorseg.errors import FileError, UsageError
+
+
+def _by_class(truths: tuple[str, ...]) -> str | dict[str, str]:
+    """A path may itself hold an equals sign."""
+    first = truths[0]
+    is_path = os.path.exists(first) or os.path.exists(first.rpartition(":")[0])
+    if len(truths) == 1 and (is_path or "=" not in first):
+        return first
+    named = {name: roi for name, _, roi in (text.partition("=") for text in truths) if name and roi}
+    if len(named) < len(truths):
+        raise UsageError("--truth takes one value, or NAME=ROI once for each class")
+    return named
 
 
 @click.command("evaluate", epilog=options.ROI_HELP)
 @click.argument("masks", nargs=-1, required=True, type=options.EITHER)
-@options.roi("--truth", "The true masks, matched by stem.", required=True)
+@click.option(
+    "--truth",
+    required=True,
+    multiple=True,
+    metavar="[NAME=]ROI",
+    help="The true masks, matched by stem. For several classes: annotations with their names, "
+    "label images with their numbers, or NAME=ROI for each.",
+)
 @options.limits
 @click.option("--recursive", is_flag=True, help="Look in sub-folders too.")
 def command(
     masks: tuple[str, ...],
-    truth: str,
+    truth: tuple[str, ...],
     within: tuple[str, ...],
     outside: tuple[str, ...],
     recursive: bool,
 ) -> None:
     """Score masks against true masks.
 
-    Prints Dice, IoU, precision and recall as CSV: a row for each mask, then one for all their
-    pixels pooled.
+    Prints Dice, IoU, precision, recall and the error of the area as CSV: a row for each mask and
+    class, then one for each class with all masks pooled.
 
     \b
     Example:
       colorseg evaluate masks/ --truth labels/
+      colorseg evaluate masks/ --truth lesion=labels:2 --truth leaf=labels:1
     """
     from colorseg.io.formats.search import Search
-    from colorseg.io.regions import Matcher, Roi, Within
-    from colorseg.scoring import COUNTS, SCORES, evaluate, scores
+    from colorseg.io.regions import Within
+    from colorseg.scoring import COLUMNS, Counts, Scorer
 
     found = Search(recursive, masks=True).find(masks)
     if not found:
         raise FileError(masks[0], "no masks were found")
-    truths = Matcher(Roi.parse(truth), found, masks=True)
-    limit_for = Within.parse(within, outside).matcher(found, masks=True)
-    print_row = start_table(("path", *SCORES, *COUNTS))
-    pooled, failed = [0, 0, 0], False
+    scorer = Scorer(_by_class(truth), Within.parse(within, outside), found)
+    print_row = start_table(("path", *COLUMNS))
+    pooled: dict[str, Counts] = {}
+    failed = False
     for item in found:
-        path = item.path
         try:
-            if (own := truths.roi_for(item)) is None:
-                raise FileError(path, f"--truth has nothing for it: {truths.why_not}")
-            limit = limit_for(item)
-            row = evaluate(path, own, limit.inside, limit.outside)
-            pooled = [total + row[name] for total, name in zip(pooled, COUNTS, strict=True)]
+            counts = scorer.count(item.path, item)
         except FileError as error:
             say(f"colorseg: failed: {error}")
-            failed, row = True, {}
-        print_row({"path": path, **row})
-    print_row({"path": "pooled", **scores(*pooled)})
+            print_row({"path": item.path})
+            failed = True
+            continue
+        for name, own in counts.items():
+            pooled[name] = pooled.get(name, Counts()) + own
+            print_row({"path": item.path, **own.scores(name)})
+    for name, total in (pooled or {"": Counts()}).items():
+        print_row({"path": "pooled", **total.scores(name)})
     click.get_current_context().exit(SOME_FAILED if failed else 0)

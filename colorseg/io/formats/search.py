@@ -89,7 +89,7 @@ class Search:
             return False
         if self.include and not matches(self.include):
             return False
-        is_wanted_mask = self.masks and name.endswith("_mask.tif")
+        is_wanted_mask = self.masks and name.endswith(("_mask.tif", "_classes.tif"))
         if _MAY_BE_OUTPUT.search(name) and not is_wanted_mask and os.path.isfile(item.path):
             with suppress(OSError):
                 return record.read(item.path) is None
