@@ -193,7 +193,7 @@ def blocks(source: Source, plane: int, halo: int, workers: Workers) -> Iterator[
     pieces = (
         (piece, pixels[piece.within(window)])
         for window, pixels in decoded
-        for piece in _pieces(window, source.frame)
+        for piece in _pieces(window, source.frame, source.grain)
     )
     if halo:
         return _with_halos(pieces, source.frame, halo)
@@ -206,13 +206,15 @@ def _grid(area: Window, rows: int, columns: int, top: int = 0, left: int = 0) ->
     return (Window(y0, x0, y1, x1) for (y0, y1), (x0, x1) in product(pairwise(ys), pairwise(xs)))
 
 
-def _pieces(chunk: Window, frame: Window) -> Iterable[Window]:
-    """Split a chunk that its strips made large, so that the arithmetic stays in the cache.
+def _pieces(chunk: Window, frame: Window, grain: Grain) -> Iterable[Window]:
+    """Split a chunk that its strips or tiles made large, so that the arithmetic stays in the cache.
 
     The columns do not depend on the chunk's height: each piece lies right under another.
     """
     if chunk.shape[1] < frame.right:  # neighbours in a row of chunks must not interleave
-        return [chunk]
+        if grain.height * grain.width <= 2 * BLOCK_PIXELS:
+            return [chunk]
+        return _grid(chunk, chunk.shape[0], max(BLOCK_PIXELS // grain.height, 1))
     columns = min(frame.right, max(BLOCK_PIXELS // 64, 1))
     if chunk.shape[0] * columns <= 2 * BLOCK_PIXELS:
         return _grid(chunk, chunk.shape[0], columns)

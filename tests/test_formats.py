@@ -370,3 +370,20 @@ def test_whatever_looks_like_an_image_is_measured_or_fails_by_name(lab):
     causes |= {"g.ome.zarr": "OME-Zarr", "loop.tif": "symbolic links"}
     assert rows.keys() == causes.keys() and all(causes[name] in rows[name] for name in rows)
     run("detect -m model.json in -o out --include ?.tif")
+
+
+@pytest.mark.parametrize("samples", [RGB, DEEP])
+def test_large_views_are_packed_right(samples):
+    large = np.tile(samples, (11, 8, 1))
+    for view in (large[..., ::-1], large[1:, 2:, ::-1], np.rot90(large), large[::-1, ::-1, ::-1]):
+        with open_image(view, Reading()) as image:
+            values = image.read(0, image.frame).values
+        assert values.flags.c_contiguous and np.array_equal(values, view)
+
+
+def test_tiles_larger_than_a_block_give_the_same_result(cells, models):
+    tifffile.imwrite("a.tif", cells[0], tile=(48, 64))
+    found, expected = (
+        colorseg.detect(models["weights"], i, save="snr") for i in ("a.tif", cells[0])
+    )
+    assert np.array_equal(found.images["snr"], expected.images["snr"])

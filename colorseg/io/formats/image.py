@@ -17,7 +17,8 @@ from colorseg.errors import ColorsegError, UsageError, blame
 from colorseg.io.formats import lattice
 from colorseg.io.formats.channels import choose_channels
 from colorseg.io.formats.identify import open_scenes
-from colorseg.io.formats.raster import Header, Raster, interleave
+from colorseg.io.formats.packing import pack
+from colorseg.io.formats.raster import Header, Raster
 from colorseg.io.formats.whole import ArrayRaster
 from colorseg.tiles import BLOCK_PIXELS, Window
 
@@ -246,7 +247,7 @@ class Image(_View):
                 values = np.where(finite[..., None], values, np.float32(np.nan))
                 valid = finite if valid is None else valid & finite
         valid = None if valid is None or valid.all() else valid
-        return Pixels(_contiguous(values), 255 / full, valid)
+        return Pixels(pack(values), 255 / full, valid)
 
 
 class MaskImage(_View):
@@ -349,9 +350,3 @@ def _unpremultiply(colours: Array, opacity: Array, full_scale: int | None) -> Ar
         return colours
     straight = colours * (np.float32(full) / np.where(opacity, opacity, full))[..., None]
     return np.asarray(straight if is_float else np.minimum(straight + 0.5, full), colours.dtype)
-
-
-def _contiguous(values: Array) -> Array:
-    if values.flags.c_contiguous or values.strides[-2:] == (3 * values.itemsize, values.itemsize):
-        return np.ascontiguousarray(values)
-    return interleave([values[..., channel] for channel in range(3)])

@@ -14,6 +14,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,10 +54,12 @@ def open_isolated(module: str, path: str) -> Iterator[list[Raster]]:
 class _IsolatedRaster(Raster):
     def __init__(self, helper: "_Helper", scene: int, header: Header) -> None:
         self._helper, self._scene, self.header = helper, scene, header
+        if header.segment == (1, 1):  # the helper holds it whole, so we need not
+            self.header = replace(header, segment=(1, header.width))
 
     def decode(self, plane: int, window: Window, picks: Sequence[int]) -> tuple[Array, Mask | None]:
-        samples, present = self._helper.call("decode", self._scene, plane, window, picks)
-        return samples, present
+        samples, step, present = self._helper.call("decode", self._scene, plane, window, picks)
+        return samples[..., ::step], present
 
 
 class _Helper:
@@ -154,9 +157,11 @@ class _Server:
         self._scenes = vendor.open_scenes(path, self._stack)
         return [scene.header for scene in self._scenes]
 
-    def decode(self, scene: int, *arguments: Any) -> tuple[Array, Mask | None]:
+    def decode(self, scene: int, *arguments: Any) -> tuple[Array, int, Mask | None]:
+        """A reversed view of BGR samples travels as it is stored, with a step of -1."""
         samples, present = self._scenes[scene].decode(*arguments)
-        return np.ascontiguousarray(samples), present
+        step = -1 if samples.strides[-1] < 0 else 1
+        return np.ascontiguousarray(samples[..., ::step]), step, present
 
     def close(self) -> None:
         self._scenes = []

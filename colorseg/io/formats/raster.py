@@ -1,5 +1,6 @@
 """What every image format provides: stored samples by window, and what they mean."""
 
+import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -94,6 +95,14 @@ def pick(samples: Array, picks: Sequence[int]) -> Array:
     if list(picks) == [*range(len(picks))]:
         return samples[..., : len(picks)]
     return interleave([samples[..., index] for index in picks])
+
+
+def copy_of_map(view: Array, memory: mmap.mmap) -> Array:
+    """Copy a view of a mapped file, and release its pages, which would else count as our memory."""
+    step = -1 if view.strides[-1] < 0 else 1  # BGR stays as it is stored, for a fast copy
+    copy = np.array(view[..., ::step], order="C")
+    memory.madvise(mmap.MADV_DONTNEED)
+    return copy[..., ::step]
 
 
 def interleave(channels: Sequence[Array]) -> Array:

@@ -20,6 +20,7 @@ from colorseg.io.formats.raster import (
     check_decodable,
     full_scale_of,
     interleave,
+    pick,
 )
 from colorseg.tiles import Window
 
@@ -28,7 +29,9 @@ _DTYPES = {
     "Gray8": "u1", "Gray16": "u2", "Gray32Float": "f4",
     "Bgr24": "u1", "Bgr48": "u2", "Bgr96Float": "f4",
 }  # fmt: skip
-_CACHE_BYTES = 64 << 20  # of decoded tiles, which overlap several blocks
+_CACHE_BYTES = (
+    32 << 20
+)  # of decoded tiles: those of a mosaic overlap, so each lies in several blocks
 
 Tiles = dict[tuple[int, ...], list[Window]]  # by their coordinates along _AXES
 
@@ -106,9 +109,8 @@ class CziRaster(Raster):
         area = Window(top, left, top + window.shape[0], left + window.shape[1])
         place = self._planes[plane]
         if self._is_bgr:
-            bgr = self._read(place, area)
-            return interleave([bgr[..., 2 - pick] for pick in picks]), self._scanned(place, area)
-        places = [(*place, self._channels[pick]) for pick in picks]
+            return pick(self._read(place, area)[..., ::-1], picks), self._scanned(place, area)
+        places = [(*place, self._channels[index]) for index in picks]
         masks = [mask for place in places if (mask := self._scanned(place, area)) is not None]
         samples = interleave([self._read(place, area)[..., 0] for place in places])
         return samples, np.logical_and.reduce(masks) if masks else None

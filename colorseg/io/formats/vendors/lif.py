@@ -13,7 +13,7 @@ import numpy as np
 from colorseg.core.arrays import Array
 from colorseg.errors import ColorsegError
 from colorseg.io.formats import pixel_size
-from colorseg.io.formats.raster import Header, Raster, full_scale_of, interleave
+from colorseg.io.formats.raster import Header, Raster, copy_of_map, full_scale_of, pick
 from colorseg.io.formats.zero_fill import check_not_zero_filled
 from colorseg.tiles import Window
 
@@ -57,16 +57,17 @@ class LifRaster(Raster):
         offset, size = image.memory_block.offset, image.memory_block.size
         self.block = offset, size, _stride(y)
         self._memory = memory
-        self._channels = [
-            np.ndarray(
-                [_count(dimension) for dimension in (*others, y, x)],
-                image.dtype,
-                memoryview(memory)[offset : offset + size],
-                _stride(channel),
-                [_stride(dimension) for dimension in (*others, y, x)],
-            )
-            for channel in channels
-        ]
+        starts = [_stride(channel) for channel in channels]
+        steps = set(np.diff(starts).tolist()) or {0}
+        if len(steps) > 1:
+            raise ColorsegError(f"the channels of {image.path!r} are stored in an unknown order")
+        self._samples = np.ndarray(
+            [*map(_count, (*others, y, x)), len(channels)],
+            image.dtype,
+            memoryview(memory)[offset : offset + size],
+            starts[0],
+            [*map(_stride, (*others, y, x)), *steps],
+        )
         luts = [] if is_rgb else [channel.get("LUTName", "").lower() for channel in channels]
         self.header = Header(
             _count(y),
@@ -87,9 +88,7 @@ class LifRaster(Raster):
 
     def decode(self, plane: int, window: Window, picks: Sequence[int]) -> tuple[Array, None]:
         place: Any = (*np.unravel_index(plane, self.header.stack), *window.within(self.frame))
-        samples = interleave([self._channels[pick][place] for pick in picks])
-        self._memory.madvise(mmap.MADV_DONTNEED)  # or the whole file would count as our memory
-        return samples, None
+        return copy_of_map(pick(self._samples[place], picks), self._memory), None
 
 
 def _count(dimension: Element) -> int:

@@ -12,7 +12,14 @@ import numpy as np
 from colorseg.core.arrays import Array
 from colorseg.errors import ColorsegError
 from colorseg.io.formats import pixel_size
-from colorseg.io.formats.raster import Header, Raster, check_decodable, full_scale_of, interleave
+from colorseg.io.formats.raster import (
+    Header,
+    Raster,
+    check_decodable,
+    copy_of_map,
+    full_scale_of,
+    pick,
+)
 from colorseg.tiles import Window
 
 
@@ -65,11 +72,9 @@ class Nd2Raster(Raster):
                 f"the file is cut short: frame {self._frames[plane] + 1} is missing"
             )
         shape = self.header.height, self.header.width
-        if self._file.is_rgb:  # stored as blue, green, red
-            channels = np.moveaxis(frame.reshape(*shape, 3), -1, 0)[::-1]
+        if self._file.is_rgb:
+            frame = frame.reshape(*shape, 3)[..., ::-1]  # stored as blue, green, red
         else:
-            channels = frame.reshape(-1, *shape)
-        samples = interleave([channels[pick][window.within(self.frame)] for pick in picks])
-        if isinstance(memory, mmap.mmap):
-            memory.madvise(mmap.MADV_DONTNEED)  # or the whole file would count as our memory
-        return samples, None
+            frame = np.moveaxis(frame.reshape(-1, *shape), 0, -1)
+        samples = pick(frame[window.within(self.frame)], picks)
+        return copy_of_map(samples, memory) if isinstance(memory, mmap.mmap) else samples, None
