@@ -105,7 +105,8 @@ class _View:
 
     def _describe(self, raster: Raster) -> None:
         header = raster.header
-        self.frame, self.grain = raster.frame, raster.grain
+        self.frame, grain = raster.frame, raster.grain
+        self.grain = grain._replace(width=math.ceil(grain.width / header.segment_parts))
         self.pixel_size = raster.oriented(header.pixel_size)
         self.scene, self.icc_profile = header.name, header.icc_profile
         self.tiff_orientation = header.orientation if header.is_tiff else 1

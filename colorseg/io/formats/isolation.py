@@ -25,6 +25,8 @@ from colorseg.io.formats.raster import Header, Raster
 from colorseg.tiles import Window
 
 _EXTRAS = {"czi": "czi", "nd2": "nd2", "lif": "lif", "heic": "heic", "slide": "slides"}
+# With an arena for each thread, glibc would keep freed tiles several times over.
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
 _idle: list["_Helper"] = []
 
 
@@ -73,8 +75,7 @@ class _Helper:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env=os.environ
-                | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
         self._hung = False
 
@@ -182,7 +183,7 @@ class _Server:
 def _serve() -> None:
     from concurrent.futures import ThreadPoolExecutor
 
-    np.empty(30 << 20, np.uint8)  # see tiles.threads
+    np.empty(16 << 20, np.uint8)  # makes glibc reuse freed blocks: see `tiles.threads`
     control, server, pool = socket.socket(fileno=0), _Server(), ThreadPoolExecutor()
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         pool.submit(server.answer, socket.socket(fileno=descriptors[0]))

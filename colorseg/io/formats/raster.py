@@ -38,6 +38,7 @@ class Header:
     orientation: int = 1  # as in EXIF and TIFF
     pixel_size: tuple[float, float] | None = None  # width and height, in micrometres
     segment: tuple[int, int] = (1, 1)  # height and width of what is decoded at once
+    segment_parts: int = 1  # the reader caches segments, so stream each in this many columns
     lossy: bool = False
     icc_profile: bytes | None = None
     is_tiff: bool = False

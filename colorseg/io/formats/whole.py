@@ -78,9 +78,8 @@ def read_whole(file: io.BufferedReader, kind: str) -> ArrayRaster:
     if getattr(image, "n_frames", 1) > 1:
         raise ColorsegError("animations are not supported; save the frames as a TIFF stack")
     if kind == "BMP" and image.tile[0].codec_name == "raw":
-        row_bytes = image.tile[0].args[1]
-        rows = image.tile[0].offset, row_bytes * image.height, row_bytes
-        check_not_zero_filled(file.fileno(), [rows])
+        offset, row_bytes = image.tile[0].offset, image.tile[0].args[1]
+        check_not_zero_filled(file.fileno(), [(offset, row_bytes * image.height, row_bytes)])
     exif = PIL.Image.Image.getexif(image)  # the PNG plugin's own method would decode the image
     x_dpi, y_dpi = image.info.get("dpi", (0, 0))
     header: dict[str, Any] = {
@@ -101,7 +100,7 @@ def read_whole(file: io.BufferedReader, kind: str) -> ArrayRaster:
         if image.mode == "CMYK":  # Pillow knows which programs store the inks inverted
             return ArrayRaster(np.asarray(image), "CMYK", False, **header)
     elif kind == "BMP":
-        samples = np.asarray(image)
+        samples = _bmp_samples(image, data)
     else:
         import imagecodecs
 
@@ -111,6 +110,15 @@ def read_whole(file: io.BufferedReader, kind: str) -> ArrayRaster:
     samples = np.atleast_3d(samples)
     count = samples.shape[2]
     return ArrayRaster(samples, "RGB" if count > 2 else "channels", count in (2, 4), **header)
+
+
+def _bmp_samples(image: Any, data: bytes) -> Array:
+    """A view of the usual 24-bit rows, where Pillow found them. Its own decoding is far slower."""
+    if image.tile[0].codec_name != "raw" or image.tile[0].args[0] != "BGR":
+        return np.asarray(image)
+    _, _, offset, (_, row_bytes, direction) = image.tile[0]
+    shape = image.height, image.width, 3
+    return np.ndarray(shape, np.uint8, data, offset, (row_bytes, 3, 1))[::direction, :, ::-1]
 
 
 def _avif_bits(data: bytes) -> int:

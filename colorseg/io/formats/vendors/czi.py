@@ -1,5 +1,7 @@
 """Zeiss CZI, through pylibCZIrw."""
 
+import math
+import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -22,23 +24,23 @@ from colorseg.io.formats.raster import (
     interleave,
     pick,
 )
-from colorseg.tiles import Window
+from colorseg.tiles import BLOCK_PIXELS, Window
 
 _AXES = "BVHIRTZC"  # of a scene's planes, slowest first
 _DTYPES = {
     "Gray8": "u1", "Gray16": "u2", "Gray32Float": "f4",
     "Bgr24": "u1", "Bgr48": "u2", "Bgr96Float": "f4",
 }  # fmt: skip
-_CACHE_BYTES = (
-    32 << 20
-)  # of decoded tiles: those of a mosaic overlap, so each lies in several blocks
+# libCZI keeps the latest decoded tiles, as each lies in several blocks: by overlap, or by size.
+_CACHE = czi.CacheOptions(max_memory_usage=52 << 20, max_sub_block_count=6)
+_MOST_PARTS = 4
+_one_read = threading.Lock()  # reads at the same time would decode the same tiles, and hold them
 
 Tiles = dict[tuple[int, ...], list[Window]]  # by their coordinates along _AXES
 
 
 def open_scenes(path: str, stack: ExitStack) -> list[Raster]:
-    cache = czi.CacheOptions(max_memory_usage=_CACHE_BYTES)
-    reader = stack.enter_context(czi.open_czi(path, cache_options=cache))
+    reader = stack.enter_context(czi.open_czi(path, cache_options=_CACHE))
     scenes: dict[int | None, Tiles] = defaultdict(lambda: defaultdict(list))
     pixel_types = set()
 
@@ -78,6 +80,7 @@ class CziRaster(Raster):
         self._bounds = Window.around(windows)
         tile_shape = max((window.shape for window in windows), key=np.prod)
         check_decodable(*tile_shape)
+        parts = math.prod(tile_shape) // BLOCK_PIXELS
 
         steps = [sorted(set(along)) for along in zip(*tiles, strict=True)]
         self._channels = [] if self._is_bgr else steps.pop()
@@ -101,6 +104,9 @@ class CziRaster(Raster):
             axes="".join(axis if axis in "TZC" else "Q" for axis in axes),
             pixel_size=pixel_size.from_lengths(x, y, "m", "m"),
             segment=tile_shape,
+            segment_parts=1
+            if tile_shape == self._bounds.shape
+            else int(np.clip(parts, 1, _MOST_PARTS)),
             name=None if named is None else named.get("Name"),
         )
 
@@ -118,7 +124,9 @@ class CziRaster(Raster):
     def _read(self, place: tuple[int, ...], area: Window) -> Array:
         box = area.left, area.top, area.shape[1], area.shape[0]
         plane = dict(zip(_AXES, place, strict=True))
-        return np.asarray(self._reader.read(box, plane, self._scene, pixel_type=self._pixel_type))
+        with _one_read:
+            samples = self._reader.read(box, plane, self._scene, pixel_type=self._pixel_type)
+        return np.asarray(samples)
 
     def _scanned(self, place: tuple[int, ...], area: Window) -> Mask | None:
         tiles = self._tiles.get(place, np.empty((0, 4), int))
