@@ -72,7 +72,7 @@ def test_absurd_sizes_are_refused_from_the_header():
             refused("a.tif", "cut short|claims|over the limit")
 
 
-@pytest.mark.parametrize("name", [name for name in WRITERS if name not in ("a.webp", "a.avif")])
+@pytest.mark.parametrize("name", WRITERS)
 @pytest.mark.parametrize("share", [0.11, 0.31, 0.52, 0.73, 0.87])
 def test_a_half_copied_file_whose_tail_is_zeros_fails(name, share):
     WRITERS[name](name)
@@ -89,6 +89,14 @@ def test_black_margins_are_no_damage():
     tifffile.imwrite("mask.tif", np.uint8(y * 70 + x < 2000) * 255)
     with open_mask("mask.tif") as mask:
         assert mask.frame.shape == (50, 70)
+
+
+@pytest.mark.parametrize("name", ["a.webp", "a.avif"])
+def test_exif_that_ends_in_zeros_is_no_damage(name):
+    exif = PIL.Image.Exif()
+    exif[0x010E] = "a description" + "\0" * 500
+    PIL.Image.fromarray(RGB).save(name, exif=exif)
+    assert read(name).shape == RGB.shape
 
 
 def saved_jpeg(**options):

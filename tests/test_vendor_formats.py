@@ -110,11 +110,17 @@ def test_a_dicom_series_is_one_input():
     refused("c.dcm", "c.dcm")
 
 
+def write_tiled_heic(name):
+    picture = np.tile(RGB, (4, 4, 1))
+    pillow_heif.from_bytes("RGB", (280, 200), picture.tobytes()).save(name, tile_size=64)
+
+
 WRITERS = {
     "a.czi": lambda name: write_czi(name, [(RGB, x, 0, 0, {}) for x in (0, 70)]),
     "a.nd2": lambda name: write_nd2(name, FRAMES, ["A1", "B1"]),
     "a.lif": lambda name: write_lif(name, dict.fromkeys("ab", (FRAMES[:, 0], 8, 1e-06))),
     "a.heic": lambda name: pillow_heif.from_bytes("RGB", (70, 50), RGB.tobytes()).save(name),
+    "grid.heic": write_tiled_heic,
     "a.scn": lambda name: write_scn(name, [(RGB, 0, 0), (RGB, 0, 100)]),
     "a.dcm": lambda name: write_dicom(name, RGB),
 }
@@ -124,9 +130,13 @@ WRITERS = {
 def test_a_cut_file_fails_by_name(name):
     WRITERS[name](name)
     data = Path(name).read_bytes()
+    assert read(name).size
     for share in (0.1, 0.5, 0.9):
         Path(name).write_bytes(data[: int(share * len(data))])
         refused(name, name)
+        if name != "a.dcm":  # uncompressed, so its zeros are black pixels
+            os.truncate(name, len(data))
+            refused(name, name)
 
 
 @pytest.fixture

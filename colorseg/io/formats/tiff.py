@@ -21,7 +21,7 @@ from colorseg.io.formats.raster import (
 )
 from colorseg.io.formats.tiff_page import JPEG
 from colorseg.io.formats.tiff_stack import Stack, find_stacks
-from colorseg.io.formats.zero_fill import check_not_zero_filled
+from colorseg.io.formats.truncation import check_not_zero_filled
 from colorseg.tiles import Window
 
 # What tifffile only logs is either harmless or found here and raised.

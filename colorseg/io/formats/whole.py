@@ -6,6 +6,7 @@ and report damage.
 
 import importlib
 import io
+import logging
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -16,8 +17,11 @@ from colorseg.core.arrays import Array
 from colorseg.errors import ColorsegError
 from colorseg.io.formats import jpeg, pixel_size
 from colorseg.io.formats.raster import Colours, Header, Raster, check_decodable, full_scale_of, pick
-from colorseg.io.formats.zero_fill import check_not_zero_filled
+from colorseg.io.formats.truncation import check_compressed_end, check_not_zero_filled
 from colorseg.tiles import Window
+
+# libpng warns of every interlaced file, and of flaws in metadata that is not used here.
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 _ORIENTATION_TAG = 0x0112
 _PILLOW_PLUGINS = {
@@ -80,6 +84,10 @@ def read_whole(file: io.BufferedReader, kind: str) -> ArrayRaster:
     if kind == "BMP" and image.tile[0].codec_name == "raw":
         offset, row_bytes = image.tile[0].offset, image.tile[0].args[1]
         check_not_zero_filled(file.fileno(), [(offset, row_bytes * image.height, row_bytes)])
+    elif kind in ("WEBP", "AVIF"):
+        check_compressed_end(data, image.info.get("exif"))
+    elif kind == "PNG" and data.rfind(b"IEND") < 0:
+        raise ColorsegError("the file is cut short: the PNG data has no end")
     exif = PIL.Image.Image.getexif(image)  # the PNG plugin's own method would decode the image
     x_dpi, y_dpi = image.info.get("dpi", (0, 0))
     header: dict[str, Any] = {

@@ -1,18 +1,23 @@
 """HEIC and HEIF, through pillow-heif."""
 
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pillow_heif
 
 from colorseg.io.formats.raster import Raster, check_decodable, full_scale_of
+from colorseg.io.formats.truncation import check_boxes, check_compressed_end
 from colorseg.io.formats.whole import ArrayRaster
 
 
 def open_scenes(path: str, stack: ExitStack) -> list[Raster]:
     """A scene for each picture. libheif has already turned it, whatever its EXIF still says."""
-    pictures: Any = pillow_heif.open_heif(path, convert_hdr_to_8bit=False, hdr_to_16bit=False)
+    data = Path(path).read_bytes()
+    check_boxes(data)
+    pictures: Any = pillow_heif.open_heif(data, convert_hdr_to_8bit=False, hdr_to_16bit=False)
+    check_compressed_end(data, pictures.info["exif"])
     check_decodable(sum(p.size[1] for p in pictures), max(p.size[0] for p in pictures))
     scenes: list[Raster] = []
     for picture in pictures:

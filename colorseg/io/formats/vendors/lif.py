@@ -14,7 +14,7 @@ from colorseg.core.arrays import Array
 from colorseg.errors import ColorsegError
 from colorseg.io.formats import pixel_size
 from colorseg.io.formats.raster import Header, Raster, copy_of_map, full_scale_of, pick
-from colorseg.io.formats.zero_fill import check_not_zero_filled
+from colorseg.io.formats.truncation import check_not_zero_filled
 from colorseg.tiles import Window
 
 _AXES = {"3": "Z", "4": "T"}  # by DimID; 1 is X and 2 is Y
