@@ -110,8 +110,14 @@ def test_heavy_libraries_load_only_when_they_are_needed(lab):
     assert "numpy" not in imports("detect", "--help")
     assert not {"numba", "scipy"} & imports("fit", "in", "-o", "new.json")
     command = ["detect", "-m", "model.json", "in", "-o", "out", "--table", "t.csv"]
-    assert "numba" in imports(*command)
+    loaded = imports(*command)
+    assert "numba" in loaded and not {"scipy.linalg._basic", "skimage", "contourpy"} & loaded
     assert not {"numba", "tifffile"} & imports(*command)
+
+
+def test_scipy_still_loads_after_the_kernels(lab):
+    command = ["detect", "-m", "model.json", "in", "-o", "out", "--measure", "length"]
+    assert {"numba", "skimage", "scipy.linalg._basic"} <= imports(*command)
 
 
 def test_a_closed_pipe_ends_quietly(lab):

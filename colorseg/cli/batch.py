@@ -20,6 +20,13 @@ if TYPE_CHECKING:
     from colorseg.pipeline.settings import Command
 
 
+SECTIONS = (  # of `--help`
+    ("Which pixels are used", "--within --outside --bit-depth --channels"),
+    ("Which files are used", "--recursive --include --exclude --null --min-age"),
+    ("Running", "--dry-run --overwrite --jobs --shard --scheduler"),
+)
+
+
 def _shard(text: str) -> tuple[int, int]:
     index, _, count = text.partition("/")
     if not (index.isdigit() and count.isdigit() and int(index) <= int(count) > 0):

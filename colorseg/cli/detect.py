@@ -3,56 +3,121 @@ from typing import Any
 import click
 
 from colorseg.cli import batch, options
+from colorseg.cli.sections import Sectioned
 
 
 def _threshold(text: str) -> float | str:
     return text if text == "isodata" else float(text)
 
 
-@click.command("detect", epilog=options.ROI_HELP)
+class _Detect(Sectioned):
+    sections = (
+        (
+            "Model and results",
+            "--model --output --table --objects --json --save --preview --report",
+        ),
+        ("Which pixels are object", "--threshold --sigma --window --light --flat"),
+        (
+            "Which objects count",
+            "--fill-holes --split --diameter --min-area --max-area --exclude-edges",
+        ),
+        ("What is measured", "--regions --grid --measure --stain --white --bins --pixel-size"),
+        *batch.SECTIONS,
+    )
+
+
+@click.command("detect", cls=_Detect, epilog=options.ROI_HELP)
 @click.option(
     "--threshold",
     type=_threshold,
     metavar="VALUE|isodata",
-    help="Of dp for a model of fit, else of chi-squared. Default: the model's.",
+    help="With a model from fit, lower finds more. In colour levels; try -10 or 10. With one from "
+    "train-weights, higher finds more. isodata cuts each image by its own histogram, even an "
+    "empty one. Default: the model's.",
 )
-@click.option("--sigma", type=float, help="Of the smoothing, in pixels. Default: the model's.")
-@click.option("--window", type=int, help="Of the published local deviation. Default: 3.")
 @click.option(
-    "--save",
-    multiple=True,
-    type=click.Choice(["labels", "outlines", "snr", "chi2", "fused"]),
-    help="Also write this float image. Repeatable.",
+    "--sigma",
+    type=float,
+    metavar="PIXELS",
+    help="Higher gives smoother outlines and fewer specks, but loses thin objects. 0 turns "
+    "smoothing off. Default: the model's.",
 )
-@click.option("--min-area", metavar="AREA", help="Drop smaller objects: pixels, or such as 20um2.")
+@click.option(
+    "--window",
+    type=int,
+    metavar="PIXELS",
+    help="The side of the square in which train-weights --method published measures noise. "
+    "Default: 3.",
+)
+@click.option("--fill-holes", is_flag=True, help="Add what an object encloses to it.")
+@click.option(
+    "--split",
+    is_flag=True,
+    help="Count round objects that touch one by one. Each gets the class that most of it has.",
+)
+@click.option(
+    "--diameter",
+    metavar="LENGTH",
+    help="Of a typical object, for --split: pixels, or such as 8um. Lower splits more. Default: "
+    "the one that fit learnt.",
+)
+@click.option(
+    "--min-area",
+    metavar="AREA",
+    help="Drop smaller objects: pixels, or such as 20um2 or 0.5mm2. 0 keeps every speck. Default: "
+    "the one that fit learnt.",
+)
 @click.option("--max-area", metavar="AREA", help="Drop larger objects.")
 @click.option("--exclude-edges", is_flag=True, help="Drop objects that touch the image's border.")
-@click.option("--split", is_flag=True, help="Count objects that touch one by one.")
-@click.option("--diameter", metavar="LENGTH", help="Of a typical object, for --split.")
+@options.roi("--regions", "Measure each shape, or each value of a label image, in its own rows.")
 @click.option(
-    "--measure", multiple=True, type=click.Choice(["shape", "length"]), help="More columns."
+    "--grid",
+    metavar="ROWSxCOLUMNS",
+    help="Measure each well (A1, A2, ...) in its own rows. It covers the image, or --within.",
+)
+@click.option(
+    "--measure",
+    multiple=True,
+    type=click.Choice(["shape", "length"]),
+    help="shape adds perimeter, axes, circularity and solidity to --objects. length adds the "
+    "length of threads, such as hyphae or roots, to both tables. Repeatable.",
 )
 @click.option(
     "--stain",
     type=click.Choice(["dab", "hematoxylin", "eosin"]),
-    help="Measure its optical density.",
+    help="Add this stain's mean optical density to both tables.",
 )
-@click.option("--white", metavar="R,G,B", help="The colour of bare glass, for --stain.")
-@click.option("--bins", metavar="A,B,C", help="The least densities of weak, moderate and strong.")
-@options.roi("--regions", "Write rows for each shape or label value.")
-@click.option("--grid", metavar="ROWSxCOLUMNS", help="Write rows for each well: A1, A2, ...")
-@click.option("--fill-holes", is_flag=True, help="Add what an object encloses to it.")
-@click.option("--objects", type=options.FILE, help="Write a CSV row for each object.")
+@click.option(
+    "--white",
+    metavar="R,G,B",
+    help="The colour of bare glass, at which --stain is 0. Default: found in each image.",
+)
+@click.option(
+    "--bins",
+    metavar="A,B,C",
+    help="The densities from which --stain is weak, moderate and strong, such as 0.2,0.4,0.6. "
+    "Adds their shares and the H-score: of objects with --split, else of pixels.",
+)
+@click.option(
+    "--save",
+    multiple=True,
+    type=click.Choice(["labels", "outlines", "snr", "chi2", "fused"]),
+    metavar="WHAT",
+    help="Also write labels (each object's number, for Fiji or napari), outlines (GeoJSON for "
+    "QuPath), or a float image of a model from train-weights: snr, chi2 or fused. Repeatable.",
+)
+@click.option("--objects", type=options.FILE, help="Write a row for each object: .csv or .tsv.")
 @click.option("--report", type=options.FILE, help="Write an HTML page for the batch, and previews.")
 @batch.shared_options
 def command(**keywords: Any) -> None:
-    """Write masks, and measure the object.
+    """Write masks, and measure classes and objects.
 
-    The model is from `fit` or `train-weights`. Masks are DIR/<stem>_mask.tif. Repeating the
-    command does only what is new or changed.
+    The model is from `fit` or `train-weights`. Masks are DIR/<stem>_mask.tif, or with several
+    classes DIR/<stem>_classes.tif. Repeating the command does only what is new or changed.
 
     \b
     Example:
       colorseg detect -m model.json images/ -o masks/ --table areas.csv
+      colorseg detect -m model.json plates/ -o masks/ --split --grid 2x3 --table counts.csv
     """
     batch.run_command("detect", **keywords)

@@ -5,9 +5,11 @@ Kernels are serial and release the GIL: the threads come from `tiles.Workers`.
 
 import functools
 import hashlib
+import sys
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -45,8 +47,38 @@ class Kernel(Generic[P, R]):
         if key not in self._compiled:
             with _compiling:
                 if key not in self._compiled:
-                    self._compiled[key] = _compile(self.interpreted, args)
+                    with _without_linalg():
+                        self._compiled[key] = _compile(self.interpreted, args)
         return self._compiled[key](*args, **kwargs)
+
+
+class _NoLinalg:
+    """An import hook that refuses `scipy.linalg`, to the one thread that loads a kernel.
+
+    SciPy is optional for numba, which would spend a fifth of its start-up on importing it. No
+    kernel needs it, and everyone else can import it at any time.
+    """
+
+    thread: int | None = None
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "scipy.linalg" and threading.get_ident() == self.thread:
+            raise ModuleNotFoundError(name)
+
+
+@functools.cache
+def _hook() -> _NoLinalg:
+    sys.meta_path = [hook := _NoLinalg(), *sys.meta_path]
+    return hook
+
+
+@contextmanager
+def _without_linalg() -> Iterator[None]:
+    _hook().thread = threading.get_ident()
+    try:
+        yield
+    finally:
+        _hook().thread = None
 
 
 def _compile(function: Any, args: tuple[object, ...]) -> Any:
