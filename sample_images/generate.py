@@ -68,10 +68,65 @@ def dyed_hyphae(seed: int, shape: tuple[int, int] = SHAPE) -> Scene:
     return photograph(rng, leaf(rng, shape, 0.8), hyphae(rng, shape, 1.5), [0.6, 0.45, 0.0])
 
 
+def discs(centres: list[tuple[float, float]], radius: float) -> Mask:
+    y, x = np.indices(SHAPE)
+    return np.any([np.hypot(y - row, x - column) <= radius for row, column in centres], axis=0)
+
+
+def painted(rng: np.random.Generator, base: tuple[int, ...], *parts: tuple) -> NDArray[np.uint8]:
+    """Flat colours, as (mask, colour), with a little texture, blur and noise."""
+    picture = np.full((*SHAPE, 3), base, float)
+    for mask, colour in parts:
+        picture[mask] = colour
+    picture *= 1 + 0.012 * texture(rng, SHAPE, 4, 4)[..., None]
+    picture = ndimage.gaussian_filter(picture, (0.6, 0.6, 0))
+    return np.clip(rng.normal(picture, 2), 0, 255).round().astype(np.uint8)
+
+
+def diseased_leaf(seed: int) -> NDArray[np.uint8]:
+    """Lesions cover 6.1% of the leaf. One lies on its margin."""
+    y, x = np.indices(SHAPE)
+    blade = np.abs(y - 180) < 130 * np.cos((x - 240) / 140).clip(0) * (np.abs(x - 240) < 220)
+    lesions = discs([(150, 200), (230, 310), (62, 280)], 19) | discs([(200, 110), (130, 340)], 15)
+    parts = (blade, (70, 130, 50)), (blade & lesions, (135, 85, 40))
+    return painted(np.random.default_rng(seed), (235, 235, 230), *parts)
+
+
+def colony_plate(seed: int) -> NDArray[np.uint8]:
+    """Two rows of three wells, with 0, 3, 6, 9, 12 and 15 colonies. Many touch another."""
+    rng, centres = np.random.default_rng(seed), []
+    wells = [(90 + 180 * row, 80 + 160 * column) for row, column in np.ndindex(2, 3)]
+    for number, (y, x) in enumerate(wells):
+        for k in range(3 * number):
+            pair, second = divmod(k, 2)
+            angle = 2 * np.pi * pair / 8 + 0.27 * second * (1 + 0.5 * (pair % 2))
+            centres.append((y + 52 * np.sin(angle), x + 52 * np.cos(angle)))
+    parts = (discs(wells, 74), (125, 110, 70)), (discs(centres, 7.5), (225, 220, 190))
+    return painted(rng, (95, 85, 60), *parts)
+
+
+def stained_nuclei(seed: int) -> NDArray[np.uint8]:
+    """120 nuclei in pairs, half of which touch. 12 each have a DAB density of 0.3, 0.5 and 0.8."""
+    rng = np.random.default_rng(seed)
+    centres = [
+        (30 + 60 * row + rng.uniform(-2, 2), 14 + 47 * column + second * (16 + 7 * (row % 2)))
+        for row, column, second in np.ndindex(6, 10, 2)
+    ]
+    dab = rng.permutation(np.repeat([0, 0.3, 0.5, 0.8], [84, 12, 12, 12]))
+    brown, blue = np.array([0.27, 0.57, 0.78]), np.array([0.65, 0.70, 0.29])
+    parts = [
+        (discs([centre], 9), 242 * 10 ** -(amount * brown + (0.15 if amount else 0.45) * blue))
+        for centre, amount in zip(centres, dab, strict=True)
+    ]
+    return painted(rng, (242, 242, 242), *parts)
+
+
 def main() -> None:
     folder = Path(__file__).parent
     scenes = {f"cells_{n}": stained_cells(n, count=n + 1) for n in (1, 2, 3)}
     scenes |= {"dark_hyphae": dark_hyphae(4), "dyed_hyphae": dyed_hyphae(5)}
+    for draw in (diseased_leaf, colony_plate, stained_nuclei):
+        iio.imwrite(folder / f"{draw.__name__}.png", draw(6))
     (folder / "masks").mkdir(exist_ok=True)
     for name, (picture, mask) in scenes.items():
         iio.imwrite(folder / f"{name}.png", picture)
