@@ -346,6 +346,15 @@ def test_an_unflagged_page_is_passed_over_only_if_it_is_a_copy(cells, side):
         check("a.tif", cells[0]) if picture is cells[0] else refused("a.tif", "differ in size")
 
 
+def test_sparse_or_dim_pages_are_not_taken_for_copies():
+    sparse = np.full((2, 800, 800, 3), 240, np.uint8)
+    sparse[0, 200:220, 200:220] = sparse[1, 400:420, 0:20] = 90
+    for large, other in (sparse, (DEEP >> 8, DEEP[::-1] >> 8)):
+        tifffile.imwrite("a.tif", large, metadata=None)
+        tifffile.imwrite("a.tif", other[::2, ::2], metadata=None, append=True)
+        refused("a.tif", "differ in size")
+
+
 def test_a_thumbnail_is_never_measured():
     with tifffile.TiffWriter("a.tif") as tiff:
         tiff.write(RGB[::5, ::5], subfiletype=1, subifds=1, metadata=None)

@@ -161,6 +161,13 @@ def test_a_reader_that_crashes_or_hangs_costs_only_its_file(lab, stand_in, monke
     assert len(rows) == 4 and all(row["measured_pixels"] for row in rows.values())
 
 
+def test_a_helper_that_died_while_idle_costs_no_file():
+    write_czi("a.czi", [(RGB, 0, 0, 0, {})])
+    check("a.czi", RGB)
+    isolation._idle[-1].kill()
+    check("a.czi", RGB)
+
+
 def test_a_missing_extra_is_named(stand_in):
     stand_in("openslide", "raise ImportError('not installed')")
     WRITERS["a.scn"]("a.scn")

@@ -11,7 +11,9 @@ from colorseg.errors import ColorsegError
 from colorseg.io.formats.raster import Raster
 
 _READ = """.tif .tiff .btf .tf2 .tf8 .svs .ndpi .qptiff .lsm .stk .png .jpg .jpeg .jpe .jfif .bmp
-    .webp .avif .heic .heif .hif .czi .nd2 .lif .mrxs .scn .bif .dcm"""
+    .webp .avif"""
+_NEED_EXTRAS = {".heic", ".heif", ".hif", ".czi", ".nd2", ".lif", ".mrxs", ".scn", ".bif", ".dcm"}
+_HELPER_PIXELS = 30_000_000  # take as much memory as a helper process at work
 _REFUSED = {
     ".vsi": "Olympus VSI is not supported; export it as OME-TIFF from cellSens or QuPath",
     """.dng .cr2 .cr3 .crw .nef .nrw .arw .sr2 .srf .raf .orf .rw2 .rwl .pef .srw .x3f .3fr .iiq
@@ -26,7 +28,8 @@ _REFUSED = {
     ),
 }
 _REFUSALS = {suffix: why for suffixes, why in _REFUSED.items() for suffix in suffixes.split()}
-SUFFIXES = {*_READ.split(), *_REFUSALS}  # a folder's files with these are measured, or fail by name
+# A folder's files with these are measured, or fail by name.
+SUFFIXES = {*_READ.split(), *_NEED_EXTRAS, *_REFUSALS}
 
 # The first that matches the file's start. A DICOM file may begin with a TIFF header too.
 _SIGNATURES = {
@@ -63,7 +66,9 @@ def refusal(path: str) -> str | None:
 
 
 def pixels_decoded_at_opening(path: str) -> int:
-    """From the header of a PNG, JPEG or the like, which is held whole. 0 for any other file."""
+    """The memory that opening a file takes, in pixels. 0 if it is streamed in this process."""
+    if suffix_of(path) in _NEED_EXTRAS:
+        return _HELPER_PIXELS
     with suppress(Exception):  # `open_scenes` reports what is wrong with the file
         if os.path.isfile(path):
             with open(path, "rb") as file:

@@ -38,19 +38,26 @@ def _timeout() -> int:
 @contextmanager
 def open_isolated(module: str, path: str) -> Iterator[list[Raster]]:
     """The scenes that `vendors.<module>.open_scenes` finds in a file."""
-    try:
-        helper = _idle.pop()
-    except IndexError:
-        helper = _Helper()
+    helper = _idle_helper() or _Helper()
     try:
         headers = helper.call("open", module, os.path.abspath(path))
         yield [_IsolatedRaster(helper, scene, header) for scene, header in enumerate(headers)]
     except BaseException:
         helper.kill()  # its library may be in any state
         raise
-    with suppress(ColorsegError):
+    try:
         helper.call("close")
         _idle.append(helper)
+    except Exception:  # the file has been read, so this is no fault of it
+        helper.kill()
+
+
+def _idle_helper() -> "_Helper | None":
+    with suppress(IndexError):
+        while not (helper := _idle.pop()).is_alive:  # Ctrl-C in an interactive session ends it
+            helper.kill()
+        return helper
+    return None
 
 
 class _IsolatedRaster(Raster):
@@ -75,9 +82,13 @@ class _Helper:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
             )
         self._hung = False
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
 
     def call(self, *request: Any) -> Any:
         ours, theirs = socket.socketpair()

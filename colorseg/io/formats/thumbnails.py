@@ -13,7 +13,8 @@ _PATCHES = 4  # along each side
 _PATCH_SIDE = 32  # in the smaller page
 _LARGEST_PATCH_SIDE = 1024  # in the larger page
 _MOST_DIFFERENCE = 0.5  # of the standard deviation; unrelated pictures differ by 1.4 or more
-_COMPRESSION_NOISE = 0.01  # of the full scale
+_COMPRESSION_NOISE = 0.01  # of the brightest value
+_MOST_SEARCHED = 1 << 22  # pixels
 
 
 def is_reduced_copy(small: PageReader, large: PageReader) -> bool:
@@ -24,8 +25,7 @@ def is_reduced_copy(small: PageReader, large: PageReader) -> bool:
         return False
     side = int(np.clip(_LARGEST_PATCH_SIDE / across, 1, _PATCH_SIDE))
     copies, averaged, subsampled = [], [], []
-    for top, left in product(_starts(height, side), _starts(width, side)):
-        patch = Window(top, left, min(top + side, height), min(left + side, width))
+    for patch in _patches(small, side):
         ys = (np.arange(patch.top, patch.bottom + 1) * down + 1e-6).astype(int)
         xs = (np.arange(patch.left, patch.right + 1) * across + 1e-6).astype(int)
         original = _levels(large, Window(int(ys[0]), int(xs[0]), int(ys[-1]), int(xs[-1])))
@@ -39,12 +39,27 @@ def is_reduced_copy(small: PageReader, large: PageReader) -> bool:
         return False
     difference = min(np.mean((copy - reduced) ** 2) for reduced in (averaged, subsampled)) ** 0.5
     spread = copy.var(axis=(0, 1, 2)).mean() ** 0.5
-    return bool(difference <= max(_MOST_DIFFERENCE * spread, _COMPRESSION_NOISE))
+    return bool(difference <= max(_MOST_DIFFERENCE * spread, _COMPRESSION_NOISE * copy.max()))
 
 
-def _starts(length: int, side: int) -> list[int]:
-    centres = (np.arange(_PATCHES) + 0.5) * length / _PATCHES
-    return sorted({int(max(min(centre - side / 2, length - side), 0)) for centre in centres})
+def _patches(page: PageReader, side: int) -> list[Window]:
+    """One in each cell of a grid: where most is to be seen, or in a large page at the centre."""
+    height, width = page.page.imagelength, page.page.imagewidth
+    rows, columns = min(side, height), min(side, width)
+    down, across = height // rows, width // columns
+    contrast = None
+    if height * width <= _MOST_SEARCHED:
+        levels = _levels(page, Window(0, 0, down * rows, across * columns))
+        contrast = levels.reshape(down, rows, across, columns, -1).var(axis=(1, 3)).sum(axis=-1)
+    cells = (np.array_split(np.arange(count), min(count, _PATCHES)) for count in (down, across))
+    patches = []
+    for ys, xs in product(*cells):
+        y, x = len(ys) // 2, len(xs) // 2
+        if contrast is not None:
+            y, x = divmod(int(contrast[np.ix_(ys, xs)].argmax()), len(xs))
+        top, left = int(ys[y]) * rows, int(xs[x]) * columns
+        patches.append(Window(top, left, top + rows, left + columns))
+    return patches
 
 
 def _levels(reader: PageReader, window: Window) -> Array:

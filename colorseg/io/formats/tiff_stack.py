@@ -41,7 +41,7 @@ def find_stacks(tiff: TiffFile) -> list[Stack]:
     first = tiff.pages.first
     ome = ElementTree.fromstring(first.description) if tiff.is_ome else ElementTree.Element("OME")
     if _spans_files(ome):
-        tiff.is_ome = False  # each file of a set is an input of its own
+        tiff.is_ome = tiff.is_mmstack = False  # each file of a set is an input of its own
     declared = (tiff.imagej_metadata or {}).get("images", 1)
     if declared > count and declared != first.samplesperpixel * count:
         room = (tiff.filehandle.size - first.dataoffsets[0]) // first.nbytes
