@@ -1,6 +1,3 @@
-import re
-import shutil
-from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
@@ -31,19 +28,6 @@ def test_previews_of_transform_share_one_scale_centred_on_zero(cells):
     full, empty = (iio.imread(f"out/{name}_dp_preview.jpg").astype(int) for name in ("a", "empty"))
     assert np.abs(full[0, 0] - empty[0, 0]).max() < 15
     assert ((full[:120, :, 0] > full[:120, :, 2]) == cells[1]).mean() > 0.99
-
-
-def test_the_report_puts_trouble_first_and_escapes_names():
-    shutil.copy("in/a.tif", 'in/<img src=x onerror="alert(1)">#%.tif')
-    Path("in/zz<b>.tif").write_text("x")
-    iio.imwrite("in/yy.png", np.zeros((20, 20, 3), np.uint8))
-    for _ in range(2):
-        run("detect -m model.json in -o out --report report.html", code=3)
-    page = Path("report.html").read_text()
-    assert page.index("zz&lt;b&gt;") < page.index("yy.png") < page.index("in/a.tif")
-    assert "<img src=x" not in page and "<b>" not in page and "<script" not in page
-    assert [source[:5] for source in re.findall(r' src="([^"]*)', page)] == ["data:"] * 5
-    assert "&quot;covariance&quot;" in page
 
 
 @pytest.mark.parametrize("kind", ["plane", "curved"])

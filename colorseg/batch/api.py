@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from typing import Any
 
-from colorseg.batch import report as report_page
 from colorseg.batch import summaries
 from colorseg.batch.plan import Job, Task, make_tasks
+from colorseg.batch.report import REPORT
 from colorseg.batch.run import run
 from colorseg.batch.state import inspect
 from colorseg.batch.summary_files import SummaryFiles
@@ -101,6 +101,7 @@ def run_batch(
         parts.seen_from(folder) if parts else None,
         preview=preview or bool(report),
         objects=bool(objects),
+        report=bool(report),
         overwrite=overwrite,
         min_age=min_age,
     )
@@ -114,7 +115,7 @@ def run_batch(
     on_image = on_image or (lambda rows, images: None)
     if dry_run:
         return _list(job, tasks, on_image)
-    given = (table, summaries.TABLE), (objects, summaries.OBJECTS), (report, report_page.REPORT)
+    given = (table, summaries.TABLE), (objects, summaries.OBJECTS), (report, REPORT)
     wanted = [(os.fspath(path), summary) for path, summary in given if path]
     if len({os.path.realpath(path) for path, _ in wanted}) < len(wanted):
         raise UsageError("--table, --objects and --report each need a file of their own")
@@ -143,14 +144,14 @@ def _run(
     on_image: OnImage,
 ) -> Counter[str]:
     counts: Counter[str] = Counter()
-    places = [0] * len(tasks)
-    with Spool[list[Row]](job.folder, in_memory=1 << 20) as kept:
+    with Spool[list[Row]](job.folder, in_memory=1 << 20) as spool:
+        results = summaries.Results(tasks, spool)
         with closing(run(job, tasks, jobs, scheduler)) as finished:
             for index, found in finished:
                 rows = summaries.completed(job, tasks[index], found)
                 if files.wanted:
-                    places[index] = kept.append(rows)
+                    results.put(index, rows)
                 counts.update(row["status"] for row in rows)
                 on_image([row.copy() for row in rows], len(tasks))
-        files.write(inputs, lambda: ((t, kept[i]) for t, i in zip(tasks, places, strict=True)))
+        files.write(inputs, results)
     return counts

@@ -22,6 +22,7 @@ from colorseg.pipeline.detection import Detection, detect_image
 from colorseg.pipeline.settings import features_of
 from colorseg.pipeline.stream import Pipeline, transform_image
 from colorseg.plots.preview import FeaturePreview, MaskPreview
+from colorseg.plots.report_views import ReportPreview
 from colorseg.tiles import Workers
 
 if TYPE_CHECKING:
@@ -47,7 +48,9 @@ def output_files(job: Job) -> dict[str, Opener]:
     if "outlines" in job.save:
         files[OutlineWriter.ENDING] = OutlineWriter
     if job.preview and job.command == "detect":
-        files[MaskPreview.ending(classes)] = partial(MaskPreview, model=job.model)
+        files[MaskPreview.ending(classes)] = partial(
+            ReportPreview if job.report else MaskPreview, model=job.model
+        )
     elif job.preview:
         for feature in features:
             opener = partial(FeaturePreview, model=job.model, feature=feature)
@@ -57,8 +60,8 @@ def output_files(job: Job) -> dict[str, Opener]:
 
 def write_outputs(
     job: Job, task: Task, files: Files, workers: Workers, share: int
-) -> tuple[list[Row], Record]:
-    """Return the image's rows, and what the main output's record needs to find its objects.
+) -> tuple[list[Row], dict[str, Record]]:
+    """Return the image's rows, and by ending, where a file holds objects or pictures after its own.
 
     Images are the better unit of parallel work. The blocks of a large one go to all the
     `workers`, and those of any other to its `share` of them, which is 1 in a long batch.
@@ -85,9 +88,13 @@ def write_outputs(
         detection = stack.enter_context(
             Detection.of(pipeline, task.regions, layout.band_rows, scratch)
         )
-        if not (job.objects and job.outputs[0] in files):
-            return detect_image(pipeline, detection), {}
-        objects = ObjectTableWriter(files[job.outputs[0]], layout)
-        return detect_image(
-            replace(pipeline, outputs=[*outputs, objects]), detection
-        ), objects.index
+        indices = {
+            ending: output.index
+            for ending, output in zip(files, outputs, strict=True)
+            if isinstance(output, ReportPreview)
+        }
+        if job.objects and job.outputs[0] in files:
+            objects = ObjectTableWriter(files[job.outputs[0]], layout)
+            pipeline = replace(pipeline, outputs=[*outputs, objects])
+            indices[job.outputs[0]] = objects.index
+        return detect_image(pipeline, detection), indices

@@ -38,6 +38,7 @@ class Job:
     regions: str | None = None  # likewise
     preview: bool = False
     objects: bool = False
+    report: bool = False
     overwrite: bool = False
     min_age: float = 0
 

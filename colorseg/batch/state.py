@@ -39,6 +39,10 @@ def inspect(job: Job, task: Task) -> State:
     main = records[job.outputs[0]]
     if main and job.objects and "objects" not in main:
         records[job.outputs[0]] = None
+    for ending, found in records.items():  # a finished output of format 1 is never made again
+        needs_views = job.report and ending.endswith("_preview.jpg")
+        if needs_views and found and found["format_version"] > 1 and "views" not in found:
+            records[ending] = None
     missing = [ending for ending, found in records.items() if found is None]
     if main and not missing:
         return State(stamp, [], main["rows"])

@@ -3,7 +3,7 @@
 import csv
 import io
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple, TextIO, cast
 
@@ -16,14 +16,29 @@ from colorseg.io.outputs.atomic import replacing
 from colorseg.io.outputs.object_table import read_objects
 from colorseg.measure.objects import BASIC_COLUMNS, NAME_COLUMNS
 from colorseg.measure.table import DETECT_COLUMNS, Row
-
-Results = Callable[[], Iterable[tuple[Task, list[Row]]]]  # in the order of the inputs
+from colorseg.spool import Spool
 
 _OTHER_FORMATS = (
     ".xls", ".xlsx", ".xlsm", ".ods", ".numbers", ".parquet", ".feather", ".arrow", ".json",
     ".jsonl", ".xml", ".html", ".htm", ".pdf", ".h5", ".hdf5", ".sqlite", ".db", ".rds", ".mat",
     ".gz", ".bz2", ".xz", ".zst", ".zip",
 )  # fmt: skip
+
+
+class Results(Sequence[tuple[Task, list[Row]]]):
+    """Each task with its rows, in the order of the inputs. Many rows are kept on disk."""
+
+    def __init__(self, tasks: Sequence[Task], spool: Spool[list[Row]]) -> None:
+        self._tasks, self._spool, self._places = tasks, spool, [0] * len(tasks)
+
+    def put(self, index: int, rows: list[Row]) -> None:
+        self._places[index] = self._spool.append(rows)
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def __getitem__(self, index: int) -> tuple[Task, list[Row]]:  # type: ignore[override]
+        return self._tasks[index], self._spool[self._places[index]]
 
 
 class Summary(NamedTuple):
@@ -70,7 +85,7 @@ def _write_table(path: str, job: Job, results: Results) -> None:
             job.settings.columns(job.command),
         )
         writer.writerow(names)
-        writer.writerows(text.cells(row, names) for _, rows in results() for row in rows)
+        writer.writerows(text.cells(row, names) for _, rows in results for row in rows)
 
 
 def _write_objects(path: str, job: Job, results: Results) -> None:
@@ -78,7 +93,7 @@ def _write_objects(path: str, job: Job, results: Results) -> None:
     with text_draft(path) as file:
         writer = csv.writer(file, delimiter=_delimiter(path))
         writer.writerow(names)
-        for task, rows in results():
+        for task, rows in results:
             if not rows[0]["recipe"]:
                 continue
             mask = task.stem + job.outputs[0]

@@ -41,7 +41,7 @@ class SummaryFiles:
         if not self.wanted:
             return
         earlier = {path: self._contents(path, summary) for path, summary in self.wanted}
-        measured = [task.path for task, rows in results() if rows[0]["recipe"]]
+        measured = [task.path for task, rows in results if rows[0]["recipe"]]
         if measured and not self._job.overwrite:
             for path, contents in earlier.items():
                 if folder := _emptied_folder(inputs, contents, self._tasks):

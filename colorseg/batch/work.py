@@ -28,7 +28,7 @@ def process(job: Job, task: Task, workers: Workers, share: int) -> list[Row] | N
                 return rows
             drafts = {ending: stack.enter_context(Draft(task.stem + ending)) for ending in missing}
             files: Files = {ending: draft.file for ending, draft in drafts.items()}
-            rows, extras = write_outputs(job, task, files, workers, share)
+            rows, indices = write_outputs(job, task, files, workers, share)
             if _has_changed(task, stamp):
                 return unmeasured("pending", "it changed while it was read")
             made: record.Record = {
@@ -41,7 +41,7 @@ def process(job: Job, task: Task, workers: Workers, share: int) -> list[Row] | N
                 "rows": rows,
             }
             for ending in missing:
-                record.append(files[ending], made | extras if ending == job.outputs[0] else made)
+                record.append(files[ending], made | indices.get(ending, {}))
             for path in stale_outputs(job, task, stamp, missing):
                 with suppress(FileNotFoundError):
                     os.unlink(path)

@@ -125,20 +125,18 @@ class MaskPreview(ColourThumbnail):
 
     def finish(self) -> None:
         picture, labels = self.lattice.values, self._labels
-        colours = CLASS_COLOURS if len(self._classes) > 1 else np.array([_YELLOW], np.uint8)
-        ys, xs = np.nonzero(self._left_out)
-        picture[ys, xs] = picture[ys, xs] // 2 + np.where((ys + xs) % 8 < 2, 0, 112)[:, None]
-        is_edge = _differs(labels) | _differs(self._pieces)
+        colours, picture = class_colours(self._classes), hatched(picture, self._left_out)
+        is_edge = differs(labels) | differs(self._pieces)
         picture[is_edge & (labels == 0)] = 0  # black outside, colour inside: one shows on anything
-        for index, colour in enumerate(colours[: len(self._classes)]):
+        for index, colour in enumerate(colours):
             inside = labels == index + 1
             if len(self._classes) > 1:
                 picture[inside] = (1 - _TINT) * picture[inside] + _TINT * colour
             picture[inside & is_edge] = colour
-        for index, colour in enumerate(colours[: len(self._classes)]):  # lines between the points
+        for index, colour in enumerate(colours):  # lines between the points
             is_near = _grown(labels == index + 1)
             picture[(self._present >> index & 1).astype(bool) & ~is_near] = colour
-        picture[_differs(self._zones)] = 255
+        picture[differs(self._zones)] = 255
         self._file.write(_jpeg(self._annotated(picture)))
 
     def _annotated(self, picture: Array) -> Array:
@@ -170,7 +168,18 @@ class MaskPreview(ColourThumbnail):
         return np.asarray(page)
 
 
-def _differs(values: Array) -> Mask:
+def class_colours(classes: Sequence[str]) -> Array:
+    return CLASS_COLOURS[: len(classes)] if len(classes) > 1 else np.array([_YELLOW], np.uint8)
+
+
+def hatched(picture: Array, where: Mask) -> Array:
+    """A copy with diagonal stripes over these pixels."""
+    (ys, xs), picture = np.nonzero(where), picture.copy()
+    picture[ys, xs] = picture[ys, xs] // 2 + np.where((ys + xs) % 8 < 2, 0, 112)[:, None]
+    return picture
+
+
+def differs(values: Array) -> Mask:
     """Where a pixel is unlike one of its four neighbours."""
     found = np.zeros(values.shape, bool)
     down, right = values[1:] != values[:-1], values[:, 1:] != values[:, :-1]

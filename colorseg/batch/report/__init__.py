@@ -1,0 +1,7 @@
+"""The HTML report of a batch: one static file, which has no script and loads nothing."""
+
+from colorseg.batch.ownership import read_report
+from colorseg.batch.report.page import START, write_report
+from colorseg.batch.summaries import Summary
+
+REPORT = Summary(lambda path: START, write_report, lambda path, job, tasks: read_report(path))

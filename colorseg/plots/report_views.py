@@ -1,0 +1,176 @@
+"""The report's pictures of one image: all of it and a crop, each with and without the overlay.
+
+The four views are tiles of one WebP picture, which the page shifts to toggle the overlay:
+
+    | overview with overlay | crop with overlay |
+    | overview              | crop              |
+
+It is made in two sizes while the image is open, and stored behind the preview's JPEG data. So a
+report of finished results reads no image again.
+"""
+
+import io
+import os
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from colorseg.classifiers import Classifier
+from colorseg.core.arrays import Array, Mask
+from colorseg.core.runs import Runs, paint
+from colorseg.io.outputs import record
+from colorseg.io.outputs.base import ResultBand
+from colorseg.io.outputs.tiff_writer import Layout
+from colorseg.plots.preview import MaskPreview, class_colours, differs, hatched
+from colorseg.spool import Spool
+from colorseg.tiles import Window
+
+
+class Size(NamedTuple):
+    height: int  # of each view; the crop is a square
+    overview_width: int
+    quality: int  # of the WebP encoder
+
+    @property
+    def width(self) -> int:
+        return self.overview_width + _GAP + self.height
+
+
+SIZES = {"large": Size(256, 352, 80), "small": Size(96, 128, 55)}
+
+_GAP = 6  # pixels
+_PAPER = 238  # the grey around a view that does not fill its tile
+_OVERVIEW_TINT, _CROP_TINT = 0.65, 0.3  # the share of a class's colour in its pixels
+
+
+class ReportPreview(MaskPreview):
+    """A preview that is followed by the report's pictures. `index` says where, for the record."""
+
+    def __init__(self, file: IO[bytes], layout: Layout, model: Classifier) -> None:
+        super().__init__(file, layout, model)
+        self._image, self._colours = layout.image, class_colours(model.classes)
+        self._runs = layout.resources.enter_context(Spool[Runs](layout.scratch, 4 << 20))
+        self._bands: dict[Window, int] = {}  # each band's place in `_runs`
+        self.index: record.Record = {}
+
+    def write_band(self, band: ResultBand) -> None:
+        super().write_band(band)
+        if band.plane == self.plane:
+            self._bands[band.window] = self._runs.append(band.runs.copy())
+
+    def finish(self) -> None:
+        plain = self.lattice.values.copy()
+        super().finish()
+        self.index["views"] = {}
+        for name, size in SIZES.items():
+            window = self._crop_window(size.height)
+            views = self._overviews(plain, size, window), self._crops(window)
+            data = _webp(_tiled(views, size), size.quality)
+            self.index["views"][name] = [self._file.seek(0, os.SEEK_END), len(data)]
+            self._file.write(data)
+
+    def _crop_window(self, side: int) -> Window:
+        """Where the result has the most outline; without any, near the middle of what counts."""
+        frame, step = self._image.at(self.plane).frame, self.lattice.step
+        interest = 4 * (differs(self._labels) | differs(self._pieces)) + (self._present > 0)
+        cells = [min(max(side // step, 1), length) for length in interest.shape]
+        sums = _box_sums(interest + ~self._left_out, *cells)
+        best = np.argwhere(sums == sums.max())
+        y, x = best[np.abs(best - best.mean(axis=0)).sum(axis=1).argmin()].tolist()
+        top, left = (
+            max(min(n * step, end - side), 0) for n, end in ((y, frame.bottom), (x, frame.right))
+        )
+        return Window(top, left, top + side, left + side) & frame
+
+    def _overviews(self, plain: Array, size: Size, crop: Window) -> tuple[Array, Array]:
+        from PIL import Image, ImageDraw
+
+        height, width = plain.shape[:2]
+        scale = min(size.height / height, size.overview_width / width)
+        shape = max(round(width * scale), 1), max(round(height * scale), 1)
+
+        def resized(values: Array, method: Image.Resampling = Image.Resampling.BOX) -> Array:
+            return np.asarray(Image.fromarray(values).resize(shape, method))
+
+        def share(mask: Mask) -> Array:
+            return resized(mask.astype(np.float32))
+
+        picture = resized(plain, Image.Resampling.BILINEAR)
+        overlay = hatched(picture, share(self._left_out) > 0.5).astype(np.float32)
+        for index, colour in enumerate(self._colours):
+            # A class that fills a pixel tints it; one that only touches it, as a thin line does,
+            # still shows.
+            filled, touched = (
+                share(self._labels == index + 1),
+                share(self._present >> index & 1 > 0),
+            )
+            weight = _OVERVIEW_TINT * np.maximum(filled, 0.9 * np.cbrt(touched))
+            overlay += weight[..., None] * (colour - overlay)
+        zones = resized((self._zones % 2**31).astype(np.int32), Image.Resampling.NEAREST)
+        overlay[differs(zones)] = 255
+        framed = Image.fromarray(overlay.astype(np.uint8))
+        if crop != self._image.frame:
+            top, left, bottom, right = (round(n * scale / self.lattice.step) for n in crop)
+            pen = ImageDraw.Draw(framed)
+            pen.rectangle((left - 2, top - 2, right + 1, bottom + 1), outline="black")
+            pen.rectangle((left - 1, top - 1, right, bottom), outline="white")
+        return np.asarray(framed), picture
+
+    def _crops(self, window: Window) -> tuple[Array, Array]:
+        picture = self._image.read(self.plane, window).to_bytes(self._gain)
+        labels, pieces = (np.zeros(window.shape, np.int32) for _ in range(2))
+        for band, place in self._bands.items():
+            if (part := band & window).is_empty:
+                continue
+            runs = self._runs[place]
+            runs = runs.compress((runs["row"] >= part.top) & (runs["row"] < part.bottom))
+            for target, field in ((labels, "label"), (pieces, "piece")):
+                rows = paint(
+                    runs, runs[field].astype(np.int32), part.top, (part.shape[0], band.right)
+                )
+                target[part.within(window)] = rows[:, part.left : part.right]
+        ys, xs = (np.arange(*ends) // self.lattice.step for ends in (window[::2], window[1::2]))
+        overlay = hatched(picture, self._left_out[np.ix_(ys, xs)] & (labels == 0))
+        is_edge = differs(labels) | differs(pieces)
+        overlay[is_edge & (labels == 0)] //= 3
+        for index, colour in enumerate(self._colours):
+            inside = labels == index + 1
+            overlay[inside] = (1 - _CROP_TINT) * overlay[inside] + _CROP_TINT * colour
+            overlay[inside & is_edge] = colour
+        return overlay, picture
+
+
+def read_views(preview: str, size: str) -> bytes | None:
+    """The WebP picture of this size. None if the preview was written without."""
+    place = (record.read(preview) or {}).get("views", {}).get(size)
+    if place is None:
+        return None
+    with open(preview, "rb") as file:
+        return os.pread(file.fileno(), place[1], place[0])
+
+
+def _box_sums(values: Array, height: int, width: int) -> Array:
+    """The sum under a box at each place where it fits, from a summed-area table."""
+    table = np.pad(
+        values.astype(np.int32).cumsum(0, np.int32).cumsum(1, np.int32), ((1, 0), (1, 0))
+    )
+    rows = table[height:] - table[:-height]
+    return np.asarray(rows[:, width:] - rows[:, :-width])
+
+
+def _tiled(views: tuple[tuple[Array, Array], ...], size: Size) -> Array:
+    sheet = np.full((2, size.height, size.width, 3), _PAPER, np.uint8)
+    tiles = (0, size.overview_width), (size.width - size.height, size.height)
+    for pair, (start, room) in zip(views, tiles, strict=True):
+        height, width = pair[0].shape[:2]
+        top, left = (size.height - height) // 2, start + (room - width) // 2
+        sheet[:, top : top + height, left : left + width] = pair
+    return sheet.reshape(-1, size.width, 3)
+
+
+def _webp(picture: Array, quality: int) -> bytes:
+    from PIL import Image
+
+    data = io.BytesIO()
+    Image.fromarray(picture).save(data, "WEBP", quality=quality, method=1)
+    return data.getvalue()
