@@ -1,5 +1,6 @@
 """`evaluate`: masks against true masks."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -24,6 +25,8 @@ COLUMNS = (
     "dice", "iou", "precision", "recall",
     "true_positive", "false_positive", "false_negative", "class", "area_error",
 )  # fmt: skip
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,9 @@ class Scorer:
             classes = _classes_of(mask) or [name or "object" for name in self._truths]
             truths = stack.enter_context(self._regions(image, item, classes))
             limit = stack.enter_context(self._limit_for(item).over(image))
+            for drawn_region in filter(None, [*truths.values(), limit]):
+                for warning in drawn_region.warnings:
+                    log.warning("%s: %s", item.path, warning)
             sums = np.zeros((len(classes), 3), np.int64)
             for plane in range(image.planes):
                 for window in chunks(image.at(plane).frame, image.grain):
@@ -144,11 +150,11 @@ def _classes_of(mask: ImageLike) -> list[str]:
 
 def _by_class(roi: Roi, image: MaskImage, classes: Sequence[str]) -> list[Roi]:
     """One ROI as the truth of several classes: annotations by name, a label image by number."""
-    is_drawing = roi.is_file and drawn.is_drawing(roi.name)
-    selectors = classes if is_drawing else [str(index + 1) for index in range(len(classes))]
     with roi.over(image, all_classes=True) as region:
         held = {part.class_name or part.name for part in region.parts()}
-    fits = bool(held & set(selectors) or not held) if is_drawing else held <= set(selectors)
+        by_name = drawn.is_drawing(roi.name) or any(part.class_name for part in region.parts())
+    selectors = classes if by_name else [str(index + 1) for index in range(len(classes))]
+    fits = bool(held & set(selectors) or not held) if by_name else held <= set(selectors)
     if not fits or roi.selector is not None or isinstance(roi.value, tuple):
         raise ColorsegError(
             f"--truth does not tell its classes {listed(classes)} apart by their names or "

@@ -25,6 +25,7 @@ from colorseg import ColorsegError
 from colorseg.core import polygons
 from colorseg.io.formats.image import Reading, open_image
 from colorseg.io.formats.search import Found
+from colorseg.io.outputs import record
 from colorseg.io.regions import Matcher, Roi, Within, class_names
 from colorseg.tiles import Window
 from tests.conftest import run
@@ -198,6 +199,36 @@ def test_imagej_rois_are_on_the_stored_pixels_of_a_tiff(tag):
     tifffile.imwrite("t.tif", np.zeros((60, 80, 3), "u1"), extratags=[(274, "H", 1, tag)])
     with laid("a.roi", "t.tif") as region:
         np.testing.assert_array_equal(region.read(0, Window(3, 4, *shown.shape)), shown[3:, 4:])
+
+
+def test_an_imagej_mask_of_a_turned_tiff_gets_a_warning(cells, models):
+    tifffile.imwrite("t.tif", cells[0], extratags=[(274, "H", 1, 3)])
+    tifffile.imwrite("ij.tif", np.ones((120, 160), "u1"), imagej=True)
+    statuses = [
+        colorseg.detect(models["plane"], image, within=mask).rows[0]["status"]
+        for image, mask in [
+            ("t.tif", "ij.tif"),
+            ("in/a.tif", "ij.tif"),
+            ("t.tif", save("m.png", cells[1] | True)),
+        ]
+    ]
+    assert statuses == ["warning", "ok", "ok"]
+
+
+def test_shapes_off_the_image_are_reported(cells, models):
+    save("r.geojson", [qupath(OUTER), qupath(np.add(OUTER, 500).tolist(), name="far")])
+    (row,) = colorseg.detect(models["plane"], cells[0], within="r.geojson").rows
+    assert row["status"] == "warning" and "1 of 2 shapes of r.geojson" in row["message"]
+    assert "off the image: far" in run(f"evaluate {save('m.png', BOX)} --truth r.geojson").stderr
+
+
+def test_a_class_of_our_own_result_is_picked_by_name():
+    with open(save("a_classes.tif", np.uint8(BOX * 2)), "r+b") as file:
+        record.append(file, {"rows": [{"class": name} for name in ("lesion", "Leaf")]})
+    np.testing.assert_array_equal(mask_of("a_classes.tif:Leaf"), BOX)
+    assert not mask_of("a_classes.tif:lesion").any() and class_names("a_classes.tif") == ["Leaf"]
+    with pytest.raises(ColorsegError, match="classes lesion, Leaf"):
+        mask_of("a_classes.tif")
 
 
 def test_an_imagej_roi_that_is_cut_short_anywhere_is_refused():

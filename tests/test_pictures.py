@@ -1,4 +1,3 @@
-
 import imageio.v3 as iio
 import numpy as np
 import pytest

@@ -52,7 +52,9 @@ def _classes_of(file: str) -> list[str]:
     if not drawn.is_drawing(file):
         with open_mask(file) as mask, blame(file):
             labels = LabelImage(mask)
-            return [labels.names(value)[0] for value in labels.foreground()]
+            return [
+                labels.classes.get(value) or labels.names(value)[0] for value in labels.foreground()
+            ]
     shapes = [shape for shape in drawn.read_drawing(file).shapes if shape.label != _QUPATH_REGION]
     named = [s for s in shapes if s.label or not _AUTOMATIC_NAME.fullmatch(s.name)]
     if unnamed := len(shapes) - len(named):

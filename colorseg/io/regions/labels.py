@@ -10,6 +10,7 @@ import numpy as np
 from colorseg.core.arrays import Array, Integers, Mask
 from colorseg.errors import ColorsegError
 from colorseg.io.formats.image import MaskImage
+from colorseg.io.outputs import record
 from colorseg.io.regions.region import MOST_PARTS, Part, Piece, Region, listed, overlapping
 from colorseg.tiles import Window, chunks
 
@@ -26,6 +27,11 @@ class LabelImage:
 
     def __init__(self, image: MaskImage) -> None:
         self.image = image
+        classes = recorded_classes(image.name)
+        # By value, of a mask of colorseg's own.
+        self.classes: dict[float, str] = (
+            {255: classes[0]} if len(classes) == 1 else dict(enumerate(classes, 1))
+        )
         self._palette = image.palette()
         sample = image.samples(0, Window(0, 0, 1, 1))[0]
         self._dtype, self._channels = sample.dtype, sample.shape[-1]
@@ -85,9 +91,11 @@ class LabelImage:
         With `all_classes` it may have any values. With `optional` it may lack the selector.
         """
         if selector is None:
-            if all_classes or self._is_plain_mask():
+            if all_classes or (len(self.classes) < 2 and self._is_plain_mask()):
                 return self.foreground()
             raise ColorsegError(f"it is no plain mask: {self._choices()}")
+        if selector in self.classes.values():
+            return [value for value in self.boxes if self.classes.get(value) == selector]
         wanted = selector.strip().lower()
         if wanted == NONZERO:
             return [value for value in self.boxes if value]
@@ -115,6 +123,8 @@ class LabelImage:
         return 0 if black[0] or (colours[0] == full).all() else None
 
     def _choices(self) -> str:
+        if classes := list(self.classes.values()):
+            return f"it has the classes {listed(classes)}; pick one as FILE:{classes[0]}"
         names = [self.names(value) for value in self.boxes]
         shown = [n[0] if self._palette is None else f"{n[0]} ({n[-1]})" for n in names]
         return (
@@ -155,11 +165,19 @@ class LabelRegion(Region):
             planes = range(self._planes) if self._labels.image.planes == 1 else range(first, end)
             name, frame = self._labels.names(value)[0], Window(top, left, bottom, right)
             read = partial(self._read_value, value)
-            parts.append(Part(name, "", f"value {name} of {file}", frame, planes, read))
+            class_name = self._labels.classes.get(value, "")
+            parts.append(Part(name, class_name, f"value {name} of {file}", frame, planes, read))
         return parts
 
     def _read_value(self, value: float, plane: int, window: Window) -> Mask:
         return np.asarray(self._labels.read(plane, window) == value)
+
+
+def recorded_classes(path: str) -> list[str]:
+    """The classes of a `_mask.tif` or `_classes.tif` that colorseg wrote. Else there are none."""
+    made = record.read(path) if path.endswith(("_mask.tif", "_classes.tif")) else None
+    rows = made["rows"] if made else []
+    return list(dict.fromkeys(row["class"] for row in rows if "class" in row))
 
 
 def _hex(levels: Sequence[int] | Array, bits: int) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -15,6 +15,7 @@ from colorseg.core.arrays import Array
 from colorseg.core.polygons import RoundedBox
 from colorseg.errors import ColorsegError, FileError, UsageError, blame
 from colorseg.io.formats.image import Image, MaskImage, open_mask
+from colorseg.io.outputs import record
 from colorseg.io.regions import drawn
 from colorseg.io.regions.labels import LabelImage, LabelRegion
 from colorseg.io.regions.region import Region, Union, size_text
@@ -134,7 +135,17 @@ class Roi:
             raise ColorsegError(f"it is of another size: {counts}")
         labels = LabelImage(mask)
         chosen = labels.choose(self.selector, all_classes, self.optional)
-        return LabelRegion(self.name, labels, chosen, image.planes)
+        region = LabelRegion(self.name, labels, chosen, image.planes)
+        if (
+            image.tiff_orientation != mask.tiff_orientation
+            and self.is_file
+            and _is_imagejs(self.name)
+        ):
+            region.warnings = (
+                f"ImageJ saved {os.path.basename(self.name)}, and ignores the image's orientation "
+                "tag; turn the mask as other viewers show the image, and save it as PNG",
+            )
+        return region
 
 
 RoiLike = Roi | str | os.PathLike[str] | Sequence[float] | Array
@@ -162,6 +173,14 @@ def _is_box(given: object) -> bool:
     if not isinstance(given, list | tuple):
         return False
     return len(given) == 4 and all(isinstance(number, Real) for number in given)
+
+
+def _is_imagejs(path: str) -> bool:
+    from tifffile import TiffFile, TiffFileError
+
+    with suppress(TiffFileError), TiffFile(path) as tiff:
+        return tiff.is_imagej and record.read(path) is None
+    return False
 
 
 def _check_size(shape: tuple[int, int], image: Image | MaskImage) -> None:
