@@ -1,12 +1,16 @@
 """Lists that move to an unnamed temporary file when they grow large."""
 
 import pickle
+import sys
 import tempfile
 import threading
 from array import array
 from collections.abc import Iterable, Iterator
+from dataclasses import is_dataclass
 from types import TracebackType
 from typing import IO, Generic, Self, TypeVar
+
+import numpy as np
 
 T = TypeVar("T")
 
@@ -91,7 +95,11 @@ def backwards(items: Iterable[T], folder: str | None) -> Iterator[T]:
 
 
 def _size(item: object) -> int:
-    """About the bytes that an item takes, found without a copy of its arrays."""
-    buffers: list[pickle.PickleBuffer] = []
-    rest = pickle.dumps(item, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append)
-    return len(rest) + sum(buffer.raw().nbytes for buffer in buffers)
+    """About the bytes that an item takes, with the arrays and texts that it holds."""
+    if isinstance(item, np.ndarray):
+        return 128 + item.nbytes
+    if isinstance(item, dict):
+        return sys.getsizeof(item) + sum(map(_size, item.values()))
+    if isinstance(item, list | tuple):
+        return sys.getsizeof(item) + sum(map(_size, item))
+    return _size(vars(item)) if is_dataclass(item) else sys.getsizeof(item)

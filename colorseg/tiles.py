@@ -65,6 +65,7 @@ class Grain(NamedTuple):
     width: int = 1
     top: int = 0
     left: int = 0
+    is_raw: bool = False  # reading a row again costs less than keeping a copy of it
 
 
 class Source(Protocol):
@@ -189,6 +190,13 @@ def chunks(frame: Window, grain: Grain, least_rows: int = 1) -> Iterator[Window]
 def blocks(source: Source, plane: int, halo: int, workers: Workers) -> Iterator[Block]:
     """Cover a plane with blocks, in raster order. Every strip or tile is decoded once."""
     windows = chunks(source.frame, source.grain, least_rows=4 * halo)
+    if source.grain.is_raw and source.frame.right * max(4 * halo, 32) <= BLOCK_PIXELS:
+
+        def read(core: Window) -> Block:
+            window = core.grown(halo) & source.frame
+            return Block(source.read(plane, window), window, core)
+
+        return workers.map(read, windows)
     decoded = workers.map(lambda window: (window, source.read(plane, window)), windows)
     pieces = (
         (piece, pixels[piece.within(window)])

@@ -11,6 +11,8 @@ from hypothesis import HealthCheck, settings
 import colorseg
 from colorseg import tiles
 from colorseg.cli import cli
+from colorseg.objects import bands, shapes
+from colorseg.pipeline import arrays
 from sample_images.generate import stained_cells
 
 settings.register_profile(
@@ -68,7 +70,15 @@ def lab(tmp_path, monkeypatch, cells, models):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(tiles, "BLOCK_PIXELS", 700)
+    use_blocks_of(monkeypatch, 700)
+
+
+def use_blocks_of(monkeypatch, pixels):
+    """Make blocks, bands and strips so small that a test's objects cross their seams."""
+    monkeypatch.setattr(tiles, "BLOCK_PIXELS", pixels)
+    monkeypatch.setattr(arrays, "BLOCK_PIXELS", pixels)
+    monkeypatch.setattr(bands, "ENOUGH_RUNS", pixels // 20)
+    monkeypatch.setattr(shapes, "_STRIP_PIXELS", pixels)
 
 
 def run(command, *more, code=0, stdin=None):

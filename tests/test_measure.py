@@ -12,12 +12,10 @@ from scipy import ndimage
 from skimage import color, measure, segmentation
 
 import colorseg
-from colorseg import tiles
 from colorseg.core import runs, watershed
 from colorseg.measure.density import STAINS
 from colorseg.objects import shapes
-from colorseg.pipeline import arrays
-from tests.conftest import read_table, run
+from tests.conftest import read_table, run, use_blocks_of
 from tests.nearest import IGNORED, NearestColour, picture_of
 from tests.test_several_classes import random_labels
 
@@ -156,9 +154,7 @@ def test_no_measurement_depends_on_tiles_or_threads(tmp_path, monkeypatch, seed,
     whole = colorseg.detect(THREE, picture, jobs=1, fill_holes=fill, **EVERYTHING)
     tifffile.imwrite(tmp_path / "a.tif", picture, tile=(16, 32))
     with monkeypatch.context() as patch:
-        patch.setattr(tiles, "BLOCK_PIXELS", size)
-        patch.setattr(arrays, "BLOCK_PIXELS", size)
-        patch.setattr(shapes, "_STRIP_PIXELS", size)
+        use_blocks_of(patch, size)
         cut = colorseg.detect(THREE, tmp_path / "a.tif", jobs=3, fill_holes=fill, **EVERYTHING)
     assert cut.rows == whole.rows and cut.outlines == whole.outlines
     np.testing.assert_equal((cut.images, cut.objects), (whole.images, whole.objects))

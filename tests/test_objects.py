@@ -8,9 +8,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import colorseg
-from colorseg import tiles
-from colorseg.pipeline import arrays
-from tests.conftest import noisy, read_table, run
+from tests.conftest import noisy, read_table, run, use_blocks_of
 
 
 @given(
@@ -20,8 +18,7 @@ from tests.conftest import noisy, read_table, run
 def test_objects_equal_scipy_on_the_whole_mask(
     monkeypatch, models, seed, share, blur, fill, least, size, limited
 ):
-    monkeypatch.setattr(tiles, "BLOCK_PIXELS", size)
-    monkeypatch.setattr(arrays, "BLOCK_PIXELS", size)
+    use_blocks_of(monkeypatch, size)
     rng = np.random.default_rng(seed)
     field = ndimage.gaussian_filter(rng.random((75, 90)), blur)
     mask = field < np.quantile(field, share)

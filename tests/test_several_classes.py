@@ -13,10 +13,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import colorseg
-from colorseg import tiles
 from colorseg.core.palette import CLASS_COLOURS
-from colorseg.pipeline import arrays
-from tests.conftest import read_table, run
+from tests.conftest import read_table, run, use_blocks_of
 from tests.nearest import IGNORED, NearestColour, picture_of
 
 MODEL = NearestColour()
@@ -110,8 +108,7 @@ def test_a_class_name_stays_text_in_both_tables(labels):
 
 @given(st.integers(0, 999), st.sampled_from([40, 300, 10**6]), st.booleans())
 def test_the_objects_of_each_class_equal_scipy(monkeypatch, seed, size, exclude_edges):
-    monkeypatch.setattr(tiles, "BLOCK_PIXELS", size)
-    monkeypatch.setattr(arrays, "BLOCK_PIXELS", size)
+    use_blocks_of(monkeypatch, size)
     labels = random_labels(seed)
     picture = picture_of(labels)
     found = colorseg.detect(MODEL, picture, max_area=60, exclude_edges=exclude_edges, save="labels")
@@ -135,8 +132,7 @@ def test_cleaning_does_not_depend_on_blocks(monkeypatch, seed, size):
     picture, options = picture_of(random_labels(seed)), {"fill_holes": True, "min_area": 9}
     whole = colorseg.detect(MODEL, picture, grid=(2, 3), **options)
     with monkeypatch.context() as patch:
-        patch.setattr(tiles, "BLOCK_PIXELS", size)
-        patch.setattr(arrays, "BLOCK_PIXELS", size)
+        use_blocks_of(patch, size)
         cut = colorseg.detect(MODEL, picture, grid="2x3", jobs=3, **options)
     assert cut.rows == whole.rows
     np.testing.assert_equal((cut.classes, cut.objects), (whole.classes, whole.objects))

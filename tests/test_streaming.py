@@ -30,16 +30,22 @@ class Numbered:
 sides = st.integers(1, 150)
 
 
-@given(sides, sides, sides, sides, st.integers(0, 20), st.sampled_from([30, 400, 5000]))
-def test_blocks_cover_once_with_whole_halos(monkeypatch, height, width, rows, columns, halo, size):
+@given(
+    sides, sides, sides, sides, st.integers(0, 20), st.sampled_from([30, 400, 5000]), st.booleans()
+)
+def test_blocks_cover_once_with_whole_halos(
+    monkeypatch, height, width, rows, columns, halo, size, raw
+):
     monkeypatch.setattr(tiles, "BLOCK_PIXELS", size)
-    source = Numbered(height, width, Grain(rows, columns, height % rows, 0))
+    source = Numbered(
+        height, width, Grain(is_raw=True) if raw else Grain(rows, columns, height % rows, 0)
+    )
     covered = np.zeros((height, width), int)
     for block in tiles.blocks(source, 0, halo, Workers()):
         covered[block.core.within(source.frame)] += 1
         assert block.window & block.core.grown(halo) == source.frame & block.core.grown(halo)
         assert np.array_equal(block.pixels.values, source.values[block.window.within(source.frame)])
-    assert (covered == 1).all() and (source.reads == 1).all()
+    assert (covered == 1).all() and (raw or (source.reads == 1).all())
 
 
 @pytest.mark.parametrize("kind", ["plane", "curved", "weights", "published", "edge"])

@@ -20,6 +20,7 @@ R = TypeVar("R")
 
 # Fused multiply-add only. Reordered sums would make a pixel depend on its place in the block.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_LAYOUT = 0x401  # of an array's flags: C-contiguous, and writeable
 _unregistered: list[Callable[..., Any]] = []
 _compiling = threading.Lock()
 
@@ -38,11 +39,11 @@ class Kernel(Generic[P, R]):
         self._compiled: dict[object, Callable[P, R]] = {}
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        key = tuple(
-            (a.dtype, a.flags.c_contiguous, a.flags.writeable)
-            if isinstance(a, np.ndarray)
-            else type(a)
-            for a in args
+        key = tuple(  # a list is built faster than a generator runs
+            [
+                (a.dtype, a.flags.num & _LAYOUT) if isinstance(a, np.ndarray) else type(a)
+                for a in args
+            ]
         )
         if key not in self._compiled:
             with _compiling:

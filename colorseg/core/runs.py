@@ -96,18 +96,10 @@ def encode(labels: Array, sums: int, background: bool = False, breaks: Array | N
     Runs of label 0 are left out unless `background` is set. A new run also starts wherever the
     boolean image `breaks` is true.
     """
-    is_start = np.empty(labels.shape, bool)
-    is_start[:, 0] = True
-    np.not_equal(labels[:, 1:], labels[:, :-1], out=is_start[:, 1:])
-    if breaks is not None:
-        is_start |= breaks
-    starts = np.flatnonzero(is_start)
-    rows, columns = np.divmod(starts, labels.shape[1])
-    stops, label = columns + np.diff(starts, append=labels.size), labels[rows, columns]
-    kept = slice(None) if background else np.flatnonzero(label)
-    runs = np.zeros(len(label[kept]), run_dtype(sums))
-    runs["row"], runs["start"], runs["stop"] = rows[kept], columns[kept], stops[kept]
-    runs["label"] = label[kept]
+    labels, found = np.ascontiguousarray(labels), np.empty((labels.size, 4), np.int32)
+    breaks = np.empty((0, 0), bool) if breaks is None else np.ascontiguousarray(breaks)
+    runs = np.zeros(_find_runs(labels, breaks, background, found), run_dtype(sums))
+    runs.view(np.int32).reshape(-1, runs.itemsize // 4)[:, :4] = found[: len(runs)]
     return runs
 
 
@@ -165,6 +157,33 @@ def connect(
     components = np.zeros(count, carried.dtype)
     _gather(runs, carried, roots, components)
     return roots[len(carried) :], roots[: len(carried)], components
+
+
+@Kernel
+def _find_runs(labels: Array, breaks: Array, background: bool, found: Array) -> int:
+    """List the row, start, stop and label of each run. Most of a row is skipped eight at a time."""
+    height, width = labels.shape
+    words = np.zeros(width // 8 + 1, np.uint64)
+    is_last, count = words.view(np.uint8), 0  # whether a pixel ends its run
+    is_last[width - 1] = 1
+    for y in range(height):
+        row, following, start = labels[y], labels[y, 1:], 0
+        for x in range(width - 1):
+            is_last[x] = row[x] != following[x]
+        if len(breaks):
+            forced = breaks[y, 1:]
+            for x in range(width - 1):
+                is_last[x] |= forced[x]
+        for word in range(len(words)):
+            if words[word]:
+                for x in range(8 * word, 8 * word + 8):
+                    if is_last[x]:
+                        if background or row[x]:
+                            found[count, 0], found[count, 1] = y, start
+                            found[count, 2], found[count, 3] = x + 1, row[x]
+                            count += 1
+                        start = x + 1
+    return count
 
 
 @Kernel

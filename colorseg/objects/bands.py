@@ -11,6 +11,8 @@ from colorseg.core.runs import Runs, join
 from colorseg.spool import Spool
 from colorseg.tiles import Window
 
+ENOUGH_RUNS, MOST_PIXELS = 1 << 14, 1 << 24  # a band ends when it has either
+
 
 @dataclass(frozen=True)
 class Band:
@@ -24,15 +26,27 @@ class Band:
 def bands(
     blocks: Iterable[tuple[Window, Runs]], frame: Window, rows: int, folder: str | None
 ) -> Iterator[Band]:
-    """Regroup the runs of blocks, which come in raster order, into bands of `rows` rows."""
-    top = 0
+    """Regroup the runs of blocks, which come in raster order, into bands.
+
+    A band's height is a multiple of `rows`. Each band costs a fixed time in Python, so one with
+    few runs takes in the next rows too.
+    """
+    top = end = count = 0
     held: list[Runs] = []
     for bottom, runs in _whole_rows(blocks, frame, rows, folder):
-        while top < bottom and (end := min(top + rows, frame.bottom)) <= bottom:
-            cut = np.searchsorted(runs["row"], end)
-            yield Band(top, end, join([*held, runs[:cut]]))
-            top, held, runs = end, [], runs[cut:]
+        while end < bottom and (following := min(end + rows, frame.bottom)) <= bottom:
+            cut, end = int(np.searchsorted(runs["row"], following)), following
+            held.append(runs[:cut])
+            runs, count = runs[cut:], count + cut
+            if (
+                count >= ENOUGH_RUNS
+                or (end - top) * frame.right >= MOST_PIXELS
+                or end == frame.bottom
+            ):
+                yield Band(top, end, join(held))
+                top, held, count = end, [], 0
         held.append(runs)
+        count += len(runs)
 
 
 def _whole_rows(

@@ -179,8 +179,9 @@ class _LabelArray(Output):
         self._values, self._of_runs = values, of_runs
 
     def write_band(self, band: ResultBand) -> None:
-        painted = band.paint(self._of_runs(band.runs).astype(self._values.dtype))
-        _place(self._values, band.plane, band.window)[:] = painted
+        values = self._of_runs(band.runs).astype(self._values.dtype)
+        for window, painted in band.painted(values, max(BLOCK_PIXELS // band.window.right, 1)):
+            _place(self._values, band.plane, window)[:] = painted
 
 
 class _Objects(Output):

@@ -38,6 +38,7 @@ class Header:
     orientation: int = 1  # as in EXIF and TIFF
     pixel_size: tuple[float, float] | None = None  # width and height, in micrometres
     segment: tuple[int, int] = (1, 1)  # height and width of what is decoded at once
+    is_raw: bool = False  # its rows need no decoding
     segment_parts: int = 1  # the reader caches segments, so stream each in this many columns
     lossy: bool = False
     icc_profile: bytes | None = None
@@ -82,7 +83,8 @@ class Raster(ABC):
     def grain(self) -> Grain:
         (height, width), (rows, columns) = self.frame.shape, self.oriented(self.header.segment)
         _, flip_rows, flip_columns = self._orientation
-        return Grain(rows, columns, flip_rows * (height % rows), flip_columns * (width % columns))
+        top, left = flip_rows * (height % rows), flip_columns * (width % columns)
+        return Grain(rows, columns, top, left, self.header.is_raw and rows == 1)
 
     def read(self, plane: int, window: Window, picks: Sequence[int]) -> tuple[Array, Mask | None]:
         """Like `decode`, for a window of the image as a viewer shows it."""

@@ -102,6 +102,7 @@ class TiffRaster(Raster):
             orientation=int(page.tags.valueof(274, 1)),
             pixel_size=pixel_size.from_ome(stack.ome.attrib) or _pixel_size(tiff, page),
             segment=stack.first.segment,
+            is_raw=stack.first.is_raw,
             lossy=page.compression in JPEG,
             icc_profile=page.iccprofile or None,
             is_tiff=True,

@@ -45,15 +45,15 @@ class PageReader:
         self._down = math.ceil(self._height / self._segment[0])
         self._across = math.ceil(self._width / self._segment[1])
         self._check_complete()
-        self._raw = page.is_final and not page.is_tiled and not self._subsampling
-        if not self._raw:
+        self.is_raw = page.is_final and not page.is_tiled and not self._subsampling
+        if not self.is_raw:
             check_decodable(*self._segment)
             self._check_claim(*self._segment)
             self._decode = page.decode  # now, as its first use moves the file's position
 
     @property
     def segment(self) -> tuple[int, int]:
-        return (1, self._width) if self._raw else self._segment
+        return (1, self._width) if self.is_raw else self._segment
 
     def uncompressed_blocks(self) -> Iterator[tuple[int, int, int]]:
         """The offset, length and bytes per row of each strip or tile that is not compressed."""
@@ -65,7 +65,7 @@ class PageReader:
 
     def read(self, window: Window) -> tuple[Array, Mask | None]:
         """All samples (h, w, n), and where there are any: slides leave out blank tiles."""
-        if self._raw:
+        if self.is_raw:
             return self._to_rgb(self._read_rows(window), b""), None
         out = np.empty((*window.shape, self._layers * self._samples), self._dtype)
         present, data = None, b""

@@ -42,6 +42,7 @@ class ArrayRaster(Raster):
             width,
             samples.dtype,
             colours,
+            is_raw=True,
             channels=count - alpha,
             alpha=count - 1 if alpha else None,
             stack=tuple(stack),

@@ -1,8 +1,10 @@
 """What the pipeline hands to its outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Mask, Pixels
 from colorseg.core.runs import Runs, paint
@@ -44,9 +46,14 @@ class ResultBand:
     objects: Array | None = None  # the packed table of the objects that begin here
     shapes: Shapes | None = None  # of the same objects
 
-    def paint(self, values: Array) -> Array:
-        """The band as an image, from a value for each run."""
-        return paint(self.runs, values, self.window.top, self.window.shape)
+    def painted(self, values: Array, rows: int, width: int = 0) -> Iterator[tuple[Window, Array]]:
+        """The band as images of `rows` rows, from a value for each run. `width` may pad them."""
+        tops = range(self.window.top, self.window.bottom, rows)
+        cuts = np.searchsorted(self.runs["row"], np.array([*tops, self.window.bottom], np.int32))
+        for top, part in zip(tops, map(slice, cuts, cuts[1:]), strict=True):
+            window = Window(top, 0, min(top + rows, self.window.bottom), self.window.right)
+            shape = (rows, width) if width else window.shape
+            yield window, paint(self.runs[part], values[part], top, shape)
 
 
 class Output:

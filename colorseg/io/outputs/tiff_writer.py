@@ -12,7 +12,7 @@ import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage
 from colorseg.core.palette import CLASS_COLOURS
-from colorseg.core.runs import Runs, paint
+from colorseg.core.runs import Runs
 from colorseg.io.formats.image import Image
 from colorseg.io.outputs.base import Feature, Output, ResultBand
 from colorseg.spool import Sorter
@@ -170,14 +170,13 @@ class LabelWriter(Output):
         import imagecodecs
 
         values: Array = self.values(band.runs).astype(self._dtype)
-        height, width = band.window.shape
         parts: Iterable[Array]
         if size := self._tile:
-            padded = paint(band.runs, values, band.window.top, (size, width + -width % size))
-            parts = (padded[:, x : x + size].copy() for x in range(0, width, size))
+            width = band.window.right
+            rows = band.painted(values, size, width + -width % size)
+            parts = (row[:, x : x + size].copy() for _, row in rows for x in range(0, width, size))
         else:
-            image, rows = band.paint(values), self._layout.strip_rows
-            parts = (image[y : y + rows] for y in range(0, height, rows))
+            parts = (strip for _, strip in band.painted(values, self._layout.strip_rows))
         deflate: Any = imagecodecs.zlibng_encode
         encoded = [bytes(deflate(part, level=1)) for part in parts]
         self._segments.put((band.plane, band.window.top), encoded)
