@@ -1,7 +1,6 @@
 """`--save outlines`: objects as GeoJSON detections, as QuPath imports them."""
 
 import json
-import math
 from collections.abc import Iterator
 from itertools import chain, pairwise
 from typing import IO, Any
@@ -58,21 +57,23 @@ def band_features(band: ResultBand, names: Names, image: Image) -> Iterator[dict
     table, shapes = band.objects, band.shapes
     assert table is not None and table.dtype.names and shapes is not None
     outlines = dict(chain.from_iterable(map(polygons, shapes.strips(margin=2))))
-    place, rows = _place_in_stack(image, band.plane), table.tolist()
+    held = table[sorted(outlines)]
+    known = [n for n in table.dtype.names if n not in _NO_NUMBERS and not np.isnan(held[n]).any()]
+    place = _place_in_stack(image, band.plane)
     classes = [
         {"name": name, "color": colour}
         for name, colour in zip(names.classes, CLASS_COLOURS.tolist(), strict=False)
     ]
-    for index in sorted(outlines):
-        row = dict(zip(table.dtype.names, rows[index], strict=True))
-        known = {key: n for key, n in row.items() if key not in _NO_NUMBERS and not math.isnan(n)}
+    for index, label, row in zip(
+        sorted(outlines), held["class"], held[known].tolist(), strict=True
+    ):
         yield {
             "type": "Feature",
             "geometry": {"type": "Polygon", "coordinates": outlines[index], **place},
             "properties": {
                 "objectType": "detection",
-                "classification": classes[row["class"]],
-                "measurements": known,
+                "classification": classes[label],
+                "measurements": dict(zip(known, row, strict=True)),
             },
         }
 
