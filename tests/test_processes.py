@@ -53,7 +53,7 @@ def test_an_interrupted_run_cleans_up(trial, number):
         wait_until_midway(trial, process)
         os.killpg(process.pid, number)
         assert process.communicate()[1] == b"" and process.returncode == 128 + number
-    assert not list(trial.out.glob(".*"))
+    assert not list(trial.out.glob(".*draft*"))
     trial.check_whole()
     trial.check_completes()
 

@@ -192,9 +192,9 @@ def no_locks(*_):
     raise OSError(errno.ENOSYS, "Function not implemented")
 
 
-@pytest.mark.parametrize("flock", [no_locks, lambda *_: None], ids=["missing", "local"])
-def test_shards_need_no_locks(monkeypatch, flock):
-    monkeypatch.setattr(fcntl, "flock", flock)
+@pytest.mark.parametrize("lock", [no_locks, lambda *_: None], ids=["missing", "local"])
+def test_shards_need_no_locks(monkeypatch, lock):
+    monkeypatch.setattr(fcntl, "fcntl", lock)
     os.mkdir("out")
     with monkeypatch.context() as elsewhere:
         elsewhere.setattr(atomic, "_machine", lambda: "another")

@@ -69,6 +69,9 @@ class Job:
         # Format 1 hashed the settings as they were typed, such as "20px" for "20".
         typed = dict(found["settings"])
         within = typed.pop("within")
+        if within and within.startswith("ROI ") and within != self.within:
+            with suppress(FileError):
+                within = Roi.parse(within.removeprefix("ROI ")).name
         settings = Settings(**typed)
         command: Command = "detect" if "sigma" in typed else "transform"
         model = settings.classifier(self.model)

@@ -10,10 +10,11 @@ import fcntl
 import hashlib
 import itertools
 import os
+import struct
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import TracebackType
@@ -22,8 +23,7 @@ from typing import Self
 from colorseg.errors import ColorsegError, FileError, blame
 
 _DRAFT = ".colorseg-draft-"  # then the final name's hash, the machine, the process and a count
-_LOCK = ".colorseg-lock-"  # then the final name's hash
-_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
+_LOCK = ".colorseg-lock"
 _ABANDONED_AFTER = 7 * 24 * 3600  # seconds without a write
 
 _draft_numbers = itertools.count()
@@ -38,8 +38,9 @@ class Draft:
 
     def __init__(self, path: str) -> None:
         self.path, self._committed = path, False
+        folder, name = os.path.split(path)
         owner = f"{_machine()}-{os.getpid()}-{next(_draft_numbers)}"
-        self._hidden = f"{_hidden_name(path, _DRAFT)}-{owner}"
+        self._hidden = os.path.join(folder, f"{_DRAFT}{_hash(name)}-{owner}")
         with blame(path):
             self.file = open(self._hidden, "w+b", opener=_open_no_link)  # noqa: SIM115
 
@@ -70,27 +71,24 @@ class Draft:
 def claim(path: str, wait: bool = False) -> Iterator[None]:
     """Tell other runs that this one is writing `path`. Raises `Busy` if another is, unless `wait`.
 
-    The kernel frees the claims of a run that dies.
+    A claim is a lock on one byte of the folder's lock file, so it costs no file of its own. The
+    kernel frees the claims of a run that dies.
     """
-    lock = _hidden_name(path, _LOCK)
-    with blame(path):
-        descriptor = _lock(lock, wait)
-    try:
+    folder, name = os.path.split(path)
+    with _locked(os.path.join(folder, _LOCK), int(_hash(name)[:15], 16), 1, wait):
         yield
-    finally:
-        with suppress(OSError):
-            os.unlink(lock)
-        os.close(descriptor)
 
 
 @contextmanager
 def replacing(path: str) -> Iterator[Draft]:
     """A draft of the file that `path` leads to, committed when the block ends without an error."""
     target = os.path.realpath(path)
-    with blame(path), claim(target, wait=True), Draft(target) as draft, suppress(Busy):
-        yield draft
-        draft.commit()
-    sweep(os.path.dirname(target))
+    try:
+        with blame(path), claim(target, wait=True), Draft(target) as draft, suppress(Busy):
+            yield draft
+            draft.commit()
+    finally:
+        sweep(os.path.dirname(target))
 
 
 def write_once(path: str, data: bytes, overwrite: bool) -> None:
@@ -136,12 +134,9 @@ def sweep(folder: str, finished: Iterable[str] = ()) -> None:
         for name in names:
             path = os.path.join(folder, name)
             with suppress(OSError, Busy):
-                if name.startswith(_LOCK):
-                    descriptor = _lock(path, wait=False)
-                    try:
+                if name == _LOCK:
+                    with _locked(path, 0, 0, wait=False):
                         os.unlink(path)
-                    finally:
-                        os.close(descriptor)
                 elif name.removeprefix(_DRAFT).split("-")[0] in needless or _is_abandoned(path):
                     os.unlink(path)
         descriptor = os.open(folder, os.O_RDONLY)
@@ -171,11 +166,6 @@ def _machine() -> str:
     return _hash(identity)[:10]
 
 
-def _hidden_name(path: str, prefix: str) -> str:
-    folder, name = os.path.split(path)
-    return os.path.join(folder, prefix + _hash(name))
-
-
 def _hash(name: str) -> str:
     return hashlib.sha256(os.fsencode(name)).hexdigest()[:20]
 
@@ -184,21 +174,21 @@ def _open_no_link(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NOFOLLOW, 0o666)
 
 
-def _lock(path: str, wait: bool) -> int:
-    """An open descriptor of the file, which is locked if the file system has locks."""
-    while True:
-        descriptor = _open_no_link(path, os.O_RDWR | os.O_CREAT)
+@contextmanager
+def _locked(path: str, start: int, length: int, wait: bool) -> Iterator[None]:
+    """Lock a range of a file, or with a `length` of 0 all of it, if there are locks."""
+    with ExitStack() as stack:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            # The last holder may have removed the file before it let go.
-            with suppress(FileNotFoundError):
-                if os.path.samestat(os.fstat(descriptor), os.stat(path)):
-                    return descriptor
-        except BaseException as error:
-            if isinstance(error, OSError) and error.errno in (*_NO_LOCKS, errno.ESTALE):
-                return descriptor
-            os.close(descriptor)
-            if isinstance(error, BlockingIOError):
-                raise Busy from None
-            raise
-        os.close(descriptor)
+            while hasattr(fcntl, "F_OFD_SETLK"):  # Linux; held by the open file, not the process
+                descriptor = _open_no_link(path, os.O_RDWR | os.O_CREAT)
+                stack.callback(os.close, descriptor)
+                request = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, start, length, 0)
+                fcntl.fcntl(descriptor, fcntl.F_OFD_SETLKW if wait else fcntl.F_OFD_SETLK, request)
+                with suppress(FileNotFoundError):  # a sweep may have removed the file meanwhile
+                    if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+                        break
+        except BlockingIOError:
+            raise Busy from None
+        except OSError:
+            pass  # if the folder is at fault, and not its locks, the draft will say so
+        yield
