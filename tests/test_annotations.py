@@ -104,6 +104,14 @@ def test_a_label_image_that_is_no_plain_mask_needs_a_selector(values, palette, l
         mask_of("labels.png:7")
 
 
+def test_nonzero_takes_an_image_of_any_number_of_values(monkeypatch):
+    monkeypatch.setattr("colorseg.io.regions.labels.MOST_PARTS", 100)
+    save("scores.tif", np.where(BOX, X * Y, -1).astype("f4"))
+    np.testing.assert_array_equal(mask_of("scores.tif:nonzero"), BOX)
+    with pytest.raises(ColorsegError, match="over 100 values"):
+        mask_of("scores.tif")
+
+
 def test_plain_masks_of_each_type():
     inverted_ramp = np.repeat(np.arange(255, -1, -1), 3)
     masks = [
@@ -331,7 +339,9 @@ def test_a_mask_that_is_named_after_an_image_is_for_no_other():
     save("a_mask.png", np.ones((110, 160)))
     save("dish.png", np.ones((110, 160)))
     assert measured("in/b.tif --within a_mask.png", code=3) == [None]
+    assert measured(f"in/b.tif --within {save('a.tif.geojson', [])}", code=3) == [None]
     assert measured("in/b.tif --within dish.png") == [17600]
+    assert measured(f"in/b.tif --within {save('in/dish.ome.tif', np.ones((110, 160)))}") == [17600]
 
 
 def test_our_own_mask_is_only_for_the_image_that_it_was_made_from(cells):

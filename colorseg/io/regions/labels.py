@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from colorseg.core.arrays import Array, Integers, Mask
-from colorseg.errors import ColorsegError
+from colorseg.errors import ColorsegError, blame
 from colorseg.io.formats.image import MaskImage
 from colorseg.io.outputs import record
 from colorseg.io.regions.region import MOST_PARTS, Part, Piece, Region, listed, overlapping
@@ -66,7 +66,8 @@ class LabelImage:
                 run_values, run_boxes = _runs(self.read(plane, window), plane, window)
                 values, boxes = _merged(np.r_[values, run_values], np.r_[boxes, run_boxes])
                 if len(values) > MOST_PARTS:
-                    raise ColorsegError(f"it has over {MOST_PARTS:,} values, and is no label image")
+                    cause = f"it has over {MOST_PARTS:,} values, and is no label image"
+                    raise ColorsegError(f"{cause}; FILE:{NONZERO} takes all above 0")
         return dict(zip(values.tolist(), boxes, strict=True))
 
     def names(self, value: float) -> list[str]:
@@ -85,10 +86,11 @@ class LabelImage:
         background = self._background()
         return [value for value in self.boxes if value != background]
 
-    def choose(self, selector: str | None, all_classes: bool, optional: bool) -> list[float]:
+    def choose(self, selector: str | None, all_classes: bool, optional: bool) -> list[float] | None:
         """The values that `selector` names. Without one, the image must plainly be a mask.
 
         With `all_classes` it may have any values. With `optional` it may lack the selector.
+        None stands for every value above 0, of which there may be any number.
         """
         if selector is None:
             if all_classes or (len(self.classes) < 2 and self._is_plain_mask()):
@@ -98,7 +100,7 @@ class LabelImage:
             return [value for value in self.boxes if self.classes.get(value) == selector]
         wanted = selector.strip().lower()
         if wanted == NONZERO:
-            return [value for value in self.boxes if value]
+            return None
         chosen = [value for value in self.boxes if wanted in self.names(value)]
         if not chosen and not (optional and _SELECTOR.fullmatch(wanted)):
             raise ColorsegError(f"it has no value {selector!r}: {self._choices()}")
@@ -133,19 +135,31 @@ class LabelImage:
 
 
 class LabelRegion(Region):
-    """The pixels of a label image that hold one of the `chosen` values."""
+    """Pixels of a label image that hold one of the `chosen` values, or if None, any above 0."""
 
-    def __init__(self, source: str, labels: LabelImage, chosen: Sequence[float], planes: int):
-        self._source, self._labels, self._chosen, self._planes = source, labels, chosen, planes
+    def __init__(self, source: str, labels: LabelImage, chosen: list[float] | None, planes: int):
+        self._source, self._labels, self._values, self._planes = source, labels, chosen, planes
         self.frame, self.grain = labels.image.frame, labels.image.grain
-        boxes = np.reshape([labels.boxes[value] for value in chosen], (-1, 6))
-        self._boxes = boxes[:, [1, 2, 4, 5]].astype(np.int64)
+
+    @cached_property
+    def _chosen(self) -> list[float]:
+        if self._values is not None:
+            return self._values
+        with blame(self._source):
+            return [value for value in self._labels.boxes if value > 0]
+
+    @cached_property
+    def _boxes(self) -> Integers:
+        boxes = np.reshape([self._labels.boxes[value] for value in self._chosen], (-1, 6))
+        return boxes[:, [1, 2, 4, 5]].astype(np.int64)
 
     def read(self, plane: int, window: Window) -> Mask:
+        if self._values is None:
+            return self._labels.read(plane, window) > 0
         if not overlapping(self._boxes, window):
             return np.zeros(window.shape, bool)
         values = self._labels.read(plane, window)
-        return np.isin(values, np.array(self._chosen, values.dtype), kind="sort")
+        return np.isin(values, np.array(self._values, values.dtype), kind="sort")
 
     def read_parts(self, plane: int, window: Window) -> Iterator[Piece]:
         if near := overlapping(self._boxes, window):

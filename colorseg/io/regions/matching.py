@@ -44,18 +44,16 @@ class Matcher:
     def __init__(self, roi: Roi, inputs: Sequence[Found], *, masks: bool = False) -> None:
         self.roi, self._masks = roi, masks
         self._listings: dict[str, Listing] = {}
-        self._takers: dict[str, list[Found]] = defaultdict(list)  # of each file of a folder
+        self._inputs_of: dict[str, list[Found]] = defaultdict(list)  # by file of a folder
         self._owners: set[str] | None = None  # the inputs that a box or file is for; None: all
         if roi.is_folder:
             for item in inputs:
                 for file in self._files_for(item):
-                    self._takers[file].append(item)
+                    self._inputs_of[file].append(item)
             self._check_selector()
-        elif roi.matched:
-            pass
-        elif roi.image is not None:
+        elif roi.image is not None and not roi.matched:
             self._owners = self._inputs_called(roi.image, inputs)
-        elif roi.is_file:
+        elif roi.is_file and not roi.matched:
             self._owners = self._owners_of_file(inputs)
 
     @property
@@ -65,7 +63,7 @@ class Matcher:
 
     @property
     def is_for_none(self) -> bool:
-        return not self._takers if self.roi.is_folder else self._owners == set()
+        return not self._inputs_of if self.roi.is_folder else self._owners == set()
 
     @property
     def why_not(self) -> str:
@@ -90,11 +88,11 @@ class Matcher:
 
     def _check_selector(self) -> None:
         """Some files may lack the class. If all do, it is misspelt, and would select nothing."""
-        if self.roi.selector in (None, NONZERO) or not self._takers:
+        if self.roi.selector in (None, NONZERO) or not self._inputs_of:
             return
         listed = (f for listing in self._listings.values() for fs in listing.values() for f in fs)
         faults = []
-        for file in dict.fromkeys(chain(self._takers, listed)):
+        for file in dict.fromkeys(chain(self._inputs_of, listed)):
             if not (fault := replace(self.roi, name=file).selector_fault()):
                 return
             faults.append(fault)
@@ -118,6 +116,7 @@ class Matcher:
         return found
 
     def _owners_of_file(self, inputs: Sequence[Found]) -> set[str] | None:
+        """The inputs that the file is named after. None if it is named after no image."""
         file = self.roi.name
         for name in _image_names(os.path.basename(file)):
             named = [
@@ -129,10 +128,14 @@ class Matcher:
                 shared = [_shared_folders(item.path, file) for item in named]
                 return {i.path for i, n in zip(named, shared, strict=True) if n == max(shared)}
         # An export's image may lie beside the inputs without being one, as under xargs.
-        for name in _image_names(os.path.basename(file))[1:]:
-            for folder in {os.path.dirname(item.path) for item in inputs}:
+        stem, *without_ending = _image_names(os.path.basename(file))
+        for folder in {os.path.dirname(item.path) for item in inputs}:
+            if is_roi_name(stem) and os.path.isfile(os.path.join(folder, stem)):  # a.tif.geojson
+                return set()
+            for name in without_ending:
                 for other in self._listing(folder).get(name, []):
-                    if name in _names(other) and not drawn.is_drawing(other):
+                    is_image = not drawn.is_drawing(other) and not _is_same_file(other, file)
+                    if is_image and name in _names(other):
                         return set()
         return None
 
@@ -142,16 +145,16 @@ class Matcher:
             raise FileError(item.path, f"both {files[0]} and {files[1]} match it")
         if not files:
             return None
-        takers = self._takers[files[0]]
-        if len(takers) > 1:
-            fits = [self._fit(taker, files[0]) for taker in takers]
+        rivals = self._inputs_of[files[0]]
+        if len(rivals) > 1:
+            fits = [self._fit(rival, files[0]) for rival in rivals]
             if self._fit(item, files[0]) < max(fits):
                 return None
-            best = [t.path for t, fit in zip(takers, fits, strict=True) if fit == max(fits)]
-            if rivals := [
+            best = [r.path for r, fit in zip(rivals, fits, strict=True) if fit == max(fits)]
+            if others := [
                 path for path in best if os.path.realpath(path) != os.path.realpath(item.path)
             ]:
-                raise FileError(files[0], f"it matches both {item.path} and {rivals[0]}")
+                raise FileError(files[0], f"it matches both {item.path} and {others[0]}")
         return files[0]
 
     def _fit(self, item: Found, file: str) -> tuple[bool, bool]:
