@@ -64,13 +64,16 @@ shared_options = options.together(
         type=click.FloatRange(0),
         default=0,
         metavar="SECONDS",
-        help="Leave younger files for the next run.",
+        help="Leave younger files for the next run, as they may still be being copied.",
     ),
     click.option("--dry-run", is_flag=True, help="List the inputs that would be done."),
     options.overwrite,
     options.jobs,
     click.option(
-        "--shard", type=_shard, metavar="I/N", help="Do the I-th of N shares of the inputs."
+        "--shard",
+        type=_shard,
+        metavar="I/N",
+        help="Do only the I-th of N shares of the inputs, as one job of a cluster's array.",
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
 )

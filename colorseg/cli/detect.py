@@ -107,7 +107,11 @@ class _Detect(Sectioned):
     "QuPath), or a float image of a model from train-weights: snr, chi2 or fused. Repeatable.",
 )
 @click.option("--objects", type=options.FILE, help="Write a row for each object: .csv or .tsv.")
-@click.option("--report", type=options.FILE, help="Write an HTML page for the batch, and previews.")
+@click.option(
+    "--report",
+    type=options.FILE,
+    help="Write an HTML page to check the batch by, with overlays and unusual images first.",
+)
 @batch.shared_options
 def command(**keywords: Any) -> None:
     """Write masks, and measure classes and objects.

@@ -11,9 +11,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 ROI_HELP = """\b
 An ROI is X,Y,WIDTH,HEIGHT, with @IMAGE for one input alone; a mask or label
-image; an ImageJ .roi or RoiSet.zip; GeoJSON; labelme JSON; or a folder of such
-files, named after their images. FILE:NAME or FOLDER:NAME picks a class or a
-named shape; :2, :#ff0000 or :nonzero picks pixels of a label image."""
+image; an ImageJ .roi or RoiSet.zip; GeoJSON; labelme JSON; or a folder of
+such files, named after their images. FILE:NAME or FOLDER:NAME picks a class
+or a named shape; :2, :#ff0000 or :nonzero picks pixels of a label image."""
 
 FILE, EITHER = click.Path(dir_okay=False), click.Path(readable=False)
 
@@ -45,15 +45,30 @@ def roi(name: str, help: str, *dest: str, **more: Any) -> Callable[[F], F]:
 
 
 limits = together(
-    roi("--within", "Use only these pixels. Repeat it to add more.", multiple=True),
-    roi("--outside", "Leave these pixels out. Repeatable.", multiple=True),
+    roi(
+        "--within",
+        "Use only these pixels; shares are of their area. Repeat it to add more.",
+        multiple=True,
+    ),
+    roi(
+        "--outside",
+        "Leave these pixels out, such as folds or pen marks. Repeatable.",
+        multiple=True,
+    ),
 )
 images = together(
     click.argument("inputs", nargs=-1, required=True, type=EITHER, metavar="INPUT..."),
     click.option("-0", "--null", is_flag=True, help="Paths on standard input (-) end in NUL."),
     click.option("--recursive", is_flag=True, help="Look in sub-folders too."),
-    click.option("--include", multiple=True, metavar="GLOB", help="Take only these names."),
-    click.option("--exclude", multiple=True, metavar="GLOB", help="Pass over these names."),
+    click.option(
+        "--include",
+        multiple=True,
+        metavar="GLOB",
+        help="Take only names like this, such as '*.tif'. Repeatable.",
+    ),
+    click.option(
+        "--exclude", multiple=True, metavar="GLOB", help="Pass over names like this. Repeatable."
+    ),
     click.option(
         "--bit-depth",
         type=click.IntRange(1, 32),
@@ -69,9 +84,16 @@ images = together(
     limits,
 )
 jobs = click.option(
-    "--jobs", type=click.IntRange(1), metavar="N", help="Threads. Default: the usable cores."
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="The cores to use. Results do not depend on it. Default: all that are allowed.",
 )
-overwrite = click.option("--overwrite", is_flag=True, help="Replace other results and other files.")
+overwrite = click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Replace results of other settings, and edited tables. Inputs are never replaced.",
+)
 method = click.option(
     "--method",
     type=click.Choice(["default", "published"]),
