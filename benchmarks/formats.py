@@ -1,7 +1,8 @@
 """Time `detect` on each format beside its library's reading alone, as whole processes.
 
 Usage: python -m benchmarks.formats small|large|gigapixel [FORMAT...]
-Prints a Markdown table. Memory is the peak of a process and its helpers together. Needs Linux.
+Prints a Markdown table of seconds, with CPU seconds in brackets. Memory is the peak of a process
+and its helpers together. Needs Linux.
 """
 
 import os
@@ -91,11 +92,11 @@ def gigapixel_writers() -> dict:
     }
 
 
-def read_alone(folder: Path) -> None:
-    """Read every pixel with the format's library, in as many threads as there are cores."""
+def read_alone(folder: Path, threads: int) -> None:
+    """Read every pixel with the format's library."""
     paths = sorted(map(str, folder.iterdir()))
     suffix, corners = Path(paths[0]).suffix, list(product(range(0, SIDE, 2048), repeat=2))
-    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+    pool = ThreadPoolExecutor(threads)
 
     def run(read, items):
         list(pool.map(lambda item: read(item) is None, items))
@@ -147,9 +148,8 @@ def main(size: str, *chosen: str) -> None:
 
     picture = inputs.pictures(None)[0]
     count, side = {"small": (300, 512), "large": (16, None), "gigapixel": (1, None)}[size]
-    print(
-        "| Format | Library, s (CPU) | CLI, s (CPU) | Rate | MB | API, s |\n" + "| --- " * 6 + "|"
-    )
+    print("| Format | Library, 1 thread | Library, all cores | `detect` | MB | API |")
+    print("| --- " * 6 + "|")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
         model, folder, out = (Path(scratch, name) for name in ("model.json", "in", "out"))
         colorseg.save_model(colorseg.fit(picture), model)
@@ -161,14 +161,20 @@ def main(size: str, *chosen: str) -> None:
             write(folder / f"0{suffix}", picture[:side, :side].copy())
             for index in range(1, count):
                 os.link(folder / f"0{suffix}", folder / f"{index}{suffix}")
-            alone = measure("-m", "benchmarks.formats", "alone", folder)
+            alone = [
+                measure("-m", "benchmarks.formats", "alone", folder, threads)
+                for threads in (1, len(os.sched_getaffinity(0)))
+            ]
             ours = measure("-m", "colorseg", "detect", "-m", model, folder, "-o", out)
             api = f"{measure('-c', API, model, folder)[0]:.1f}" if count > 1 else ""
-            times = " | ".join(f"{run[0]:.1f} ({run[1]:.1f})" for run in (alone, ours))
-            print(f"| {name} | {times} | {alone[0] / ours[0]:.0%} | {ours[2]:.0f} | {api} |")
+            times = " | ".join(f"{run[0]:.1f} ({run[1]:.1f})" for run in (*alone, ours))
+            print(f"| {name} | {times} | {ours[2]:.0f} | {api} |")
             for path in (folder, out):
                 shutil.rmtree(path)
 
 
 if __name__ == "__main__":
-    read_alone(Path(sys.argv[2])) if sys.argv[1] == "alone" else main(*sys.argv[1:])
+    if sys.argv[1] == "alone":
+        read_alone(Path(sys.argv[2]), int(sys.argv[3]))
+    else:
+        main(*sys.argv[1:])
