@@ -194,7 +194,6 @@ class _Server:
 def _serve() -> None:
     from concurrent.futures import ThreadPoolExecutor
 
-    np.empty(16 << 20, np.uint8)  # makes glibc reuse freed blocks: see `tiles.threads`
     control, server, pool = socket.socket(fileno=0), _Server(), ThreadPoolExecutor()
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         pool.submit(server.answer, socket.socket(fileno=descriptors[0]))

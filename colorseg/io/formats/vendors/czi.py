@@ -32,7 +32,7 @@ _DTYPES = {
     "Bgr24": "u1", "Bgr48": "u2", "Bgr96Float": "f4",
 }  # fmt: skip
 # libCZI keeps the latest decoded tiles, as each lies in several blocks: by overlap, or by size.
-_CACHE = czi.CacheOptions(max_memory_usage=52 << 20, max_sub_block_count=6)
+_CACHE = czi.CacheOptions(max_memory_usage=52 << 20, max_sub_block_count=4)
 _MOST_PARTS = 4
 _one_read = threading.Lock()  # reads at the same time would decode the same tiles, and hold them
 
