@@ -134,6 +134,19 @@ def test_overwrite_never_replaces_what_the_call_reads_or_writes():
     assert contents(*kept) == before
 
 
+def test_training_never_replaces_its_labels(cells):
+    os.mkdir("labels")
+    PIL.Image.fromarray(cells[1]).save("labels/a.png")
+    before = contents("labels/a.png")
+    for words in (
+        "fit in --labels labels -o new.json --plot labels/a.png",
+        "train-weights in/a.tif --roi labels/a.png:nonzero -o labels/a.png",
+    ):
+        assert "one of the inputs" in run(f"{words} --overwrite", code=1).stderr
+    assert "another output" in run("fit in -o m.png --plot m.png", code=1).stderr
+    assert contents("labels/a.png") == before
+
+
 def test_two_output_folders_that_are_one_do_not_share_a_name():
     for name in ("x", "y"):
         os.makedirs(f"in/{name}")

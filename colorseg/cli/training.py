@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from colorseg.cli import options
+from colorseg.cli import files_read, options
 from colorseg.cli.output import say
 from colorseg.errors import FileError
 
@@ -23,6 +23,7 @@ def training_images(given: dict[str, Any]) -> list[str]:
     images = [found.path for found in options.find_images(given)]
     if not images:
         raise FileError(first, "no images were found")
+    files_read.check_outputs(images)
     return images
 
 

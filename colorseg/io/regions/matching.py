@@ -66,6 +66,11 @@ class Matcher:
         return not self._inputs_of if self.roi.is_folder else self._owners == set()
 
     @property
+    def files(self) -> list[str]:
+        """Those that may be read for the inputs."""
+        return [self.roi.name] if self.roi.is_file else list(self._inputs_of)
+
+    @property
     def why_not(self) -> str:
         """The cause, for a message, where `roi_for` gives None."""
         name = os.path.basename(os.path.normpath(self.roi.name))
