@@ -14,15 +14,15 @@ if TYPE_CHECKING:
     from colorseg.pipeline.arrays import detect as detect
     from colorseg.pipeline.arrays import transform as transform
     from colorseg.scoring import evaluate as evaluate
+    from colorseg.train.fit import fit as fit
     from colorseg.train.fusion import fuse as fuse
-    from colorseg.train.mixture import fit as fit
     from colorseg.train.weights import train_weights as train_weights
 else:
     _HOMES = {
         "ColorsegError": "errors",
         "detect": "pipeline.arrays",
         "evaluate": "scoring",
-        "fit": "train.mixture",
+        "fit": "train.fit",
         "fuse": "train.fusion",
         "load_model": "io.model_file",
         "locate_edge": "locating",

@@ -23,6 +23,11 @@ class NearestColour:
     format_version, method, halo, threshold, thresholded = 1, "default", 0, 0.0, "dp"
     metrics, images, scene, typical_colours = ("dp",), (), Scene((), 240), COLOURS
 
+    reference = None
+
+    def margins(self, levels, threshold):
+        return np.empty((0, len(levels)))
+
     def _distances(self, pixels):
         return np.linalg.norm(pixels.levels()[..., None, :] - np.float32(COLOURS), axis=-1)
 

@@ -215,7 +215,7 @@ def test_images_that_the_model_does_not_explain_get_a_warning(lab, cells, model)
     tifffile.imwrite("in/lamp.tif", noisy(picture * 0.03))
     tifffile.imwrite("in/balance.tif", noisy(picture * (1.1, 1, 0.85), 0))
     tifffile.imwrite("in/stain.tif", np.where(mask[..., None], np.uint8([190, 40, 90]), picture))
-    said = run(f"detect -m {model} in -o out --table t.csv").stderr
+    said = run(f"detect -m {model} in -o out --table t.csv --light fixed").stderr
     for row in read_table("t.csv"):
         odd = len(row["path"]) > len("in/a.tif")
         assert (row["status"], row["path"] in said) == ("warning" if odd else "ok", odd)

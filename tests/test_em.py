@@ -6,8 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.mixture import GaussianMixture
 
-from colorseg.core.bayes.em import free_em, shared_em
+from colorseg.core.bayes.em import free_em
 from colorseg.core.bayes.gaussian import Mixture
+from colorseg.core.classes import mixture as scene_mixture
+from colorseg.core.classes.colours import COVARIANCE_FLOOR, ColourSample
+from colorseg.core.classes.kmeans import nearest
 
 FLOOR = 1 / 12
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -62,10 +65,18 @@ def test_likelihood_never_falls_and_em_stops_when_the_labels_do(seed):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_shared_em_agrees_with_scikit_learn(seed):
+def test_em_without_anchors_agrees_with_scikit_learn(seed):
     x = overlapping(seed)
-    labels = x[:, 0] > np.median(x[:, 0])
-    (outcome,) = shared_em(x, FLOOR, labels[None], limit=6)
-    theirs = sklearn_from(Mixture.fit(x, FLOOR, labels).pooled(), x, outcome.iterations - 1, "tied")
-    np.testing.assert_allclose(outcome.mixture.object.mean, theirs.means_[0], atol=0.01)
-    np.testing.assert_allclose(outcome.mixture.object.covariance, theirs.covariances_, atol=0.05)
+    starts = x[[0, 400, 800]]
+    clusters = [x[nearest(x, starts) == k] for k in range(3)]
+    scatter = sum(np.cov(c.T, ddof=0) * len(c) for c in clusters) / len(x)
+    theirs = GaussianMixture(
+        3, covariance_type="tied", tol=0, reg_covar=COVARIANCE_FLOOR,
+        max_iter=scene_mixture.EM_STEPS - 1, weights_init=[len(c) / len(x) for c in clusters],
+        means_init=[c.mean(axis=0) for c in clusters],
+        precisions_init=np.linalg.inv(scatter + COVARIANCE_FLOOR * np.eye(3)),
+    ).fit(x)  # fmt: skip
+    sample = ColourSample(x, x, x[:, None], np.full(len(x), 1 / len(x)), np.ones(len(x)))
+    ours = scene_mixture.anchored_em(sample, starts[:0], starts)
+    np.testing.assert_allclose(ours.means, theirs.means_, atol=0.01)
+    np.testing.assert_allclose(ours.covariance, theirs.covariances_, atol=0.05)

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import tifffile
@@ -8,7 +6,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import colorseg
-from tests.conftest import noisy, read_table, run, use_blocks_of
+from colorseg.classifiers import MixtureModel
+from tests.conftest import MINIMAL_MODEL, noisy, read_table, run, use_blocks_of
 
 
 @given(
@@ -24,7 +23,7 @@ def test_objects_equal_scipy_on_the_whole_mask(
     mask = field < np.quantile(field, share)
     within = rng.random(mask.shape) < (0.9 if limited else 1)
     picture = noisy(np.where(mask[..., None], (70, 145, 135), (202, 198, 148)))
-    model = replace(models["plane"], sigma=0)
+    model = MixtureModel.from_json(MINIMAL_MODEL)
     found = colorseg.detect(
         model, picture, fill_holes=fill, min_area=least, within=within, pixel_size=0.5
     )

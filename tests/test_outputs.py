@@ -92,7 +92,7 @@ OBJECT = MINIMAL_MODEL["object"]
     [
         (changed()[:-9], "not valid JSON"),
         ("[1]", "not a colorseg model"),
-        (changed(format_version=2), "newer"),
+        (changed(format_version=3), "newer"),
         (changed(kind="forest"), "'kind' must be"),
         (changed(object=None), "'object' is missing"),
         (changed(object=OBJECT | {"mean": [1, 2]}), "'mean' must be 3 numbers"),

@@ -23,14 +23,13 @@ def test_the_preview_of_detect_outlines_the_mask(cells):
 
 def test_previews_of_transform_share_one_scale_centred_on_zero(cells):
     iio.imwrite("in/empty.png", np.broadcast_to(cells[0][0, 0], cells[0].shape))
-    run("transform -m model.json in -o out --preview")
+    run("transform -m model.json in -o out --preview --light fixed")
     full, empty = (iio.imread(f"out/{name}_dp_preview.jpg").astype(int) for name in ("a", "empty"))
     assert np.abs(full[0, 0] - empty[0, 0]).max() < 15
     assert ((full[:120, :, 0] > full[:120, :, 2]) == cells[1]).mean() > 0.99
 
 
-@pytest.mark.parametrize("kind", ["plane", "curved"])
-def test_the_figure_of_fit_names_the_boundary(cells, models, kind):
+def test_the_figure_of_a_published_fit_names_the_boundary(cells, models, kind="curved"):
     figure = mixture_figure(models[kind], cells[0], Reading())
     titles = [axes.get_title() for axes in figure.axes]
     assert {"dp", "da", "dl", "da-scaled"} < set(titles)

@@ -199,10 +199,11 @@ def test_a_small_roi_on_a_slide_reads_only_its_tiles(monkeypatch, cells):
         PageReader, "_decode_segment", lambda self, data, i: decoded.add(i) or decode(self, data, i)
     )
     colorseg.train_weights("slide.tif", (5200, 5200, 40, 40), method="published")
-    found = colorseg.detect(
-        colorseg.load_model("model.json"), "slide.tif", within=(5200, 5200, 40, 40)
-    )
+    model, box = colorseg.load_model("model.json"), (5200, 5200, 40, 40)
+    found = colorseg.detect(model, "slide.tif", within=box, light="fixed")
     assert decoded == {20 * 40 + 20} and found.rows[0]["drift"] is not None
+    colorseg.detect(model, "slide.tif", within=box)
+    assert len(decoded) <= 1 + 0.08 * 40 * 40  # the sample from which the light is estimated
 
 
 @pytest.mark.parametrize("kind", ["plane", "weights", "edge"])

@@ -1,5 +1,6 @@
 import os
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -75,7 +76,7 @@ def test_distances_do_not_depend_on_blocks(monkeypatch, models, metric):
 
 
 def test_the_mask_of_a_fitted_model_is_its_capped_dp_smoothed(cells, models, small_blocks):
-    model = models["plane"]
+    model = replace(models["curved"], sigma=1.5, cap=20.0)
     dp = colorseg.transform(model, cells[0])
     votes = ndimage.gaussian_filter(np.clip(dp - 3, -model.cap, model.cap), model.sigma)
     np.testing.assert_array_equal(colorseg.detect(model, cells[0], threshold=3).mask, votes > 0)

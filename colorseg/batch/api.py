@@ -82,6 +82,8 @@ def run_batch(
         raise UsageError(f"the command is 'transform' or 'detect', not {command!r}")
     if command == "transform" and (save or objects or report or regions is not None):
         raise UsageError("save, objects, report and regions are for detect")
+    if isinstance(flat := settings.get("flat"), str | os.PathLike):
+        settings["flat"] = flat = os.path.realpath(flat)  # for other processes
     folder, chosen = os.path.realpath(output), Settings(**settings)
     saved = listed(metric if command == "transform" else save)
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else "model"
@@ -111,6 +113,10 @@ def run_batch(
         log.warning("no images were found%s", f" in {paths[0]}" if len(paths) == 1 else "")
     in_use = FilesInUse([name] if loaded is not model else [])
     in_use.add_read([*limit.files, *([parts.name] if parts else [])])
+    in_use.add_read([flat] if isinstance(flat, str) else [])
+    found = [
+        item for item in found if not isinstance(flat, str) or os.path.realpath(item.path) != flat
+    ]
     tasks = make_tasks(job, found, limit, parts, in_use, shard)
     on_image = on_image or (lambda rows, images: None)
     if dry_run:

@@ -70,6 +70,7 @@ def write_outputs(
         image = stack.enter_context(
             open_within_budget(task.source, job.settings.reading, workers.count)
         )
+        image = job.settings.prepared(image, job.model)
         within = stack.enter_context(task.within.over(image))
         if image.pixels > _LARGE and workers.pool:
             stack.enter_context(_one_large_image)

@@ -2,16 +2,16 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
+from colorseg.classifiers.fields import Json as Json
+from colorseg.classifiers.reference import Reference
 from colorseg.core import runs
 from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
 from colorseg.core.scene import Scene
 
 LEFT_OUT = runs.LEFT_OUT  # 255: an ignored or foreign colour, treated like a transparent pixel
-LARGEST_SIGMA = 25  # halos, and with them memory, grow with it
 
-Json = dict[str, Any]
 Origin = tuple[int, int]  # the row and column, in its plane, of a block's first pixel
 
 
@@ -97,6 +97,10 @@ class Classifier(Saved, Protocol):
         """The colours of the training images."""
 
     @property
+    def reference(self) -> Reference | None:
+        """Their light and gamut. A model that has them has a field `light`, which it undoes."""
+
+    @property
     def typical_colours(self) -> Floats:
         """Levels (n, 3) of the objects and the background, which set the scale of previews."""
 
@@ -113,3 +117,10 @@ class Classifier(Saved, Protocol):
         self, pixels: Pixels, metric: str, index: int = 0, origin: Origin = (0, 0)
     ) -> FloatImage:
         """One of `metrics`, or `thresholded`, for `classes[index]`. Metrics need no halo."""
+
+    def margins(self, levels: Array, threshold: float) -> Array:
+        """How far colours (n, 3) lie inside each class, as (classes, n), without any smoothing.
+
+        It is 0 at the threshold, and beyond ±1 a colour is clear of it. A model whose masks do not
+        follow from colours alone returns no rows.
+        """

@@ -4,11 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from colorseg.classifiers.base import LARGEST_SIGMA, Json
 from colorseg.core.arrays import Floats
 from colorseg.core.bayes.gaussian import Gaussian
 from colorseg.core.scene import Scene
 from colorseg.errors import ColorsegError
+
+LARGEST_SIGMA = 25  # halos, and with them memory, grow with it
+_LONGEST_LIST = 1000
+
+Json = dict[str, Any]
 
 
 def weights(data: Json) -> dict[str, float]:
@@ -18,10 +22,25 @@ def weights(data: Json) -> dict[str, float]:
     return {name: number(part, name) for name in part}
 
 
+def section(data: Json, key: str) -> Json:
+    if not isinstance(part := data.get(key), dict):
+        raise ColorsegError(f"{key!r} is missing")
+    return part
+
+
+def length(data: Json, key: str) -> int:
+    if not isinstance(items := data.get(key), list) or not 0 < len(items) <= _LONGEST_LIST:
+        raise ColorsegError(f"{key!r} must be a list of 1 to {_LONGEST_LIST} items")
+    return len(items)
+
+
+def optional(data: Json, key: str) -> float | None:
+    """A positive number, or null."""
+    return None if data.get(key) is None else number(data, key, positive=True)
+
+
 def scene(data: Json) -> Scene:
-    part = data.get("scene")
-    if not isinstance(part, dict):
-        raise ColorsegError("'scene' is missing")
+    part = section(data, "scene")
     classes = tuple(gaussian(c, "scene") for c in part["classes"])
     return Scene(
         classes, number(part, "bright"), choice(part, "storage", "stated", "uint16", "float32")

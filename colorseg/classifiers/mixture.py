@@ -9,10 +9,11 @@ import numpy as np
 
 from colorseg.classifiers import fields
 from colorseg.classifiers.base import Classified, Json, Origin
-from colorseg.core.arrays import FloatImage, Floats, Pixels
+from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
 from colorseg.core.bayes import distance
 from colorseg.core.bayes.gaussian import Mixture
 from colorseg.core.bayes.quadric import Quadric
+from colorseg.core.classes.votes import CLEAR_SHARE
 from colorseg.core.local import local_mean, radius
 from colorseg.core.scene import Scene
 from colorseg.errors import ColorsegError
@@ -36,6 +37,7 @@ class MixtureModel:
     classes: ClassVar[tuple[str, ...]] = ("object",)
     diameter: ClassVar[float | None] = None
     min_area: ClassVar[float | None] = None
+    reference: ClassVar[None] = None
     metrics: ClassVar[tuple[str, ...]] = METRICS
     images: ClassVar[tuple[str, ...]] = ()
 
@@ -69,6 +71,15 @@ class MixtureModel:
         if metric != "da-scaled" or self._power == (1, 1):
             return da
         return distance.power_scaled(da, *self._power)
+
+    def margins(self, levels: Array, threshold: float) -> Array:
+        dp = self.features(Pixels.of(levels), "dp")
+        return np.asarray((dp[None] - threshold) / self._clear_distance)
+
+    @cached_property
+    def _clear_distance(self) -> float:
+        nearer_mean = np.abs(self.features(Pixels.of(self.typical_colours), "dp")).min()
+        return self.cap or max(CLEAR_SHARE * float(nearer_mean), 1e-9)
 
     def classify(
         self,

@@ -8,8 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from colorseg.classifiers import fields
-from colorseg.classifiers.base import Classified, Json, Origin
-from colorseg.core.arrays import FloatImage, Floats, Pixels
+from colorseg.classifiers.base import LEFT_OUT, Classified, Json, Origin
+from colorseg.classifiers.reference import Reference
+from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
+from colorseg.core.classes.colours import to_roots
+from colorseg.core.classes.table import Tables
+from colorseg.core.classes.votes import CLEAR_SHARE
+from colorseg.core.light import Light
 from colorseg.core.local import local_deviation, local_mean, radius
 from colorseg.core.markowitz import planes
 from colorseg.core.scene import Scene
@@ -28,14 +33,20 @@ class Weighted(ABC):
     method: str = "default"
     sigma: float = 1.5
     training: dict[str, Any] = field(default_factory=dict)
+    diameter: float | None = field(default=None, kw_only=True)
+    min_area: float | None = field(default=None, kw_only=True)
+    reference: Reference | None = field(default=None, kw_only=True)
+    light: Light = field(default_factory=Light, kw_only=True)  # of the plane at hand
+    tables: Tables = field(default_factory=Tables, kw_only=True, repr=False)
 
     thresholded: ClassVar[str] = "chi2"
-    format_version: ClassVar[int] = 1
     classes: ClassVar[tuple[str, ...]] = ("object",)
-    diameter: ClassVar[float | None] = None
-    min_area: ClassVar[float | None] = None
     metrics: ClassVar[tuple[str, ...]] = ()
     images: ClassVar[tuple[str, ...]] = ("fused", "snr", "chi2")
+
+    @property
+    def format_version(self) -> int:
+        return 1 if self.reference is None else 2
 
     @property
     def typical_colours(self) -> Floats:
@@ -48,7 +59,10 @@ class Weighted(ABC):
     def features(
         self, pixels: Pixels, metric: str, index: int = 0, origin: Origin = (0, 0)
     ) -> FloatImage:
-        return self.measure(pixels)[metric]
+        return self.measure(self._corrected(pixels, origin))[metric]
+
+    def margins(self, levels: Array, threshold: float) -> Array:
+        return np.empty((0, len(levels)))
 
     def classify(
         self,
@@ -58,8 +72,24 @@ class Weighted(ABC):
         origin: Origin = (0, 0),
     ) -> Classified:
         """The object is where χ² < threshold: equation 20 of the second paper."""
+        pixels = self._corrected(pixels, origin)
         measured = self.measure(pixels)
-        return Classified((measured["chi2"] < threshold).view(np.uint8), measured["snr"], measured)
+        labels = (measured["chi2"] < threshold).view(np.uint8)
+        if self.reference is not None and pixels.valid is not None:
+            labels[~pixels.valid] = LEFT_OUT
+        return Classified(labels, measured["snr"], measured)
+
+    def _corrected(self, pixels: Pixels, origin: Origin) -> Pixels:
+        """With the light undone, and foreign colours not valid."""
+        if self.reference is None:
+            return pixels
+        gamut = self.reference.gamut
+        table = self.tables.get(0, lambda levels: 1 + gamut.is_foreign(to_roots(levels)))
+        valid = table.look_up(self.reference.as_8_bits(pixels), self.light, origin) == 1
+        if pixels.valid is not None:
+            valid &= pixels.valid
+        values = self.light.undo(pixels, origin).values
+        return Pixels(values, pixels.scale, None if valid.all() else valid)
 
     def _json(self, feature: str, **own: object) -> Json:
         return {
@@ -72,8 +102,13 @@ class Weighted(ABC):
             "threshold": self.threshold,
             "sigma": self.sigma,
             **own,
+            **(self._learnt(self.reference) if self.reference else {}),
             "scene": asdict(self.scene),
         }
+
+    def _learnt(self, reference: Reference) -> Json:
+        sizes = {"diameter": self.diameter, "min_area": self.min_area}
+        return sizes | {"reference": reference.to_json()}
 
     @staticmethod
     def _shared_fields(data: Json) -> dict[str, Any]:
@@ -90,6 +125,9 @@ class Weighted(ABC):
             "method": fields.choice(data, "method", "default", "published"),
             "sigma": fields.sigma(data),
             "training": data.get("training", {}),
+            "diameter": fields.optional(data, "diameter"),
+            "min_area": fields.optional(data, "min_area"),
+            "reference": Reference.from_json(data) if data["format_version"] > 1 else None,
         }
 
 
@@ -127,6 +165,13 @@ class WeightsModel(Weighted):
             error = snr - np.float32(target)
             np.minimum(error, 0, out=error)  # more signal than the examples had is no error
         return {"fused": fused, "snr": snr, "chi2": np.square(error, out=error)}
+
+    def margins(self, levels: Array, threshold: float) -> Array:
+        if self.method == "published":
+            return super().margins(levels, threshold)
+        cut = self.expected - self.spread * np.sqrt(max(threshold, 0))
+        clear = CLEAR_SHARE * max(min(self.expected - cut, cut - self.baseline), self.spread / 10)
+        return np.asarray((planes.fused(Pixels.of(levels), self.weights)[None] - cut) / clear)
 
     def to_json(self) -> Json:
         return self._json("color", window=self.window, baseline=self.baseline)

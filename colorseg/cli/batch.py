@@ -58,6 +58,8 @@ shared_options = options.together(
         metavar="SIZE",
         help="Such as 0.5um, 0.25mm or 600dpi. It wins over the file's.",
     ),
+    options.light,
+    options.flat,
     options.images,
     click.option(
         "--min-age",

@@ -1,66 +1,117 @@
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from colorseg.cli import options, training
 from colorseg.cli.output import say
+from colorseg.errors import ColorsegError, UsageError
+
+if TYPE_CHECKING:
+    from colorseg.classifiers import ClassModel, MixtureModel
 
 
-def _colour(text: str) -> tuple[float, ...]:
-    if text.count(",") == 2 and "(" not in text:
-        levels = tuple(map(float, text.split(",")))
-        if not all(0 <= level < 1e9 for level in levels):
-            raise ValueError("levels cannot be negative")
-        return levels
-    from PIL import ImageColor
-
-    return ImageColor.getrgb(text)[:3]
-
-
-def _spelled(colour: Sequence[float]) -> str:
-    """Exactly enough for --object-color to find the same class again."""
-    return ",".join(f"{level:.0f}" if max(colour) > 64 else f"{level:.3f}" for level in colour)
+def _by_name(texts: tuple[str, ...], default: str | None = None) -> dict[str, list[str]]:
+    """Group NAME=ROI by name. With a `default` name, a path may itself hold an equals sign."""
+    rois: dict[str, list[str]] = {}
+    for text in texts:
+        name, equals, roi = text.partition("=")
+        if default and (not equals or os.path.exists(text.rpartition(":")[0] or text)):
+            name, roi = default, text
+        elif not roi:
+            raise UsageError(f"the class {name!r} has no marks; write {name}=ROI")
+        rois.setdefault(name, []).append(roi)
+    return rois
 
 
 @click.command("fit", epilog=options.ROI_HELP)
 @options.model_output
-@options.roi("--object", "Some of the object. Repeatable.", multiple=True)
-@options.roi("--background", "Some of the background. Repeatable.", multiple=True)
-@options.roi("--labels", "All of the object; the rest is background.")
-@click.option("--object-color", type=_colour, metavar="COLOR", help="R,G,B, #rrggbb or a name.")
+@click.option(
+    "--class",
+    "classes",
+    multiple=True,
+    metavar="NAME=ROI",
+    help="Some pixels of a class. Repeat it for more marks and classes. "
+    "'background' is no object; 'ignore' is left out of every number.",
+)
+@options.roi("--object", "The same as --class object=ROI.", multiple=True)
+@options.roi("--background", "The same as --class background=ROI.", multiple=True)
+@options.roi("--marks", "Annotations: mark every class that they name.", multiple=True)
+@click.option(
+    "--labels",
+    multiple=True,
+    metavar="[NAME=]ROI",
+    help="All pixels of a class. What no label covers is background.",
+)
+@click.option(
+    "--object-color",
+    metavar="COLOR",
+    help="The object's colour, in place of marks: a name such as brown, R,G,B or #rrggbb.",
+)
 @options.method
 @options.images
+@options.flat
 @options.jobs
-def command(output: str, plot: str | None, overwrite: bool, **given: Any) -> None:
-    """Learn two colour classes, object and background.
+def command(
+    output: str,
+    plot: str | None,
+    overwrite: bool,
+    classes: tuple[str, ...],
+    object: tuple[str, ...],
+    background: tuple[str, ...],
+    labels: tuple[str, ...],
+    **given: Any,
+) -> None:
+    """Learn the colours of one or more classes from a few marks.
 
-    With no ROI and no colour, the object is the smaller class of the clearest split.
+    With no marks and no colour, the object is the colour that stands out most, and the other
+    colours are listed.
 
     \b
     Example:
-      colorseg fit leaf.tif --object 120,80,10,10 -o model.json --plot model.png
+      colorseg fit leaf.jpg --class lesion=310,220,8,8 --class leaf=90,200,20,20 -o model.json
     """
-    from colorseg.io.formats.image import Reading
-    from colorseg.train.mixture import fit
+    from colorseg.train.fit import fit
 
     images = training.training_images(given)
-    given |= {name: list(given[name]) or None for name in ("object", "background")}
-    model = fit(images, **given)
+    given |= {"classes": _by_name(classes), "labels": _by_name(labels, "object") or None}
+    given |= {"object": list(object) or None, "background": list(background) or None}
+    given["marks"] = list(given["marks"])
 
-    def figure() -> Any:
-        from colorseg.plots.mixture import mixture_figure
+    def figure(model: ClassModel | MixtureModel | None) -> Any:
+        from colorseg.plots.training import training_figure
 
-        return mixture_figure(model, images[0], Reading(given["bit_depth"], given["channels"]))
+        return training_figure(model, images, given)
 
-    training.save(model, output, plot, figure, overwrite, images)
-    report, classes = model.training, (model.mixture.object, model.mixture.background)
-    inside, outside = (_spelled(c.mean.tolist()) for c in classes)
-    say(f"Object: colour {inside}, {report['object_share']:.1%} of the pixels")
-    say(f"Background: colour {outside}; boundary: {report['boundary']}")
-    training.say_quality(report)
-    if given["method"] == "published" and not report["em"]["converged"]:
-        say(f"EM was stopped after {report['em']['iterations']} steps, with labels still changing")
-    for other in report.get("other_splits", []):
-        colour = _spelled(other["color"])
-        say(f"Another object, {other['share']:.1%} of the pixels: --object-color {colour}")
+    try:
+        model = fit(images, **given)
+    except ColorsegError:
+        if plot:
+            training.save_figure_of_refusal(plot, lambda: figure(None), overwrite, images)
+        raise
+    training.save(model, output, plot, lambda: figure(model), overwrite, images)
+    _describe(model)
+
+
+def _describe(model: ClassModel | MixtureModel) -> None:
+    from colorseg.classifiers import MixtureModel
+    from colorseg.train.learning import spelled
+
+    report, colours = model.training, [spelled(c) for c in model.typical_colours.tolist()]
+    if isinstance(model, MixtureModel):
+        say(f"Object: colour {colours[0]}, {report['object_share']:.1%} of the pixels")
+        say(f"Background: colour {colours[1]}; boundary: {report['boundary']}")
+        if not report["em"]["converged"]:
+            steps = report["em"]["iterations"]
+            say(f"EM was stopped after {steps} steps, with labels still changing")
+    else:
+        background, *others = zip(report["shares"].items(), colours, strict=True)
+        for (name, share), colour in (*others, background):
+            title = name.title() if name in ("object", "background", "ignore") else name
+            say(f"{title}: colour {colour}, {share:.1%} of the pixels")
+    training.say_quality(model)
+    for other in report.get("colours", [])[1:]:
+        option = f"--object-color {spelled(other['color'])}"
+        say(f"Also {other['name']}, {other['share']:.1%} of the pixels: {option}")

@@ -83,6 +83,18 @@ images = together(
     ),
     limits,
 )
+flat = click.option(
+    "--flat",
+    type=FILE,
+    metavar="IMAGE",
+    help="A picture of the empty field. Dividing by it removes uneven light and dust.",
+)
+light = click.option(
+    "--light",
+    type=click.Choice(["auto", "fixed"]),
+    help="'auto', the default, corrects each image's exposure, colour cast and shading. "
+    "'fixed' corrects nothing, and warns.",
+)
 jobs = click.option(
     "--jobs",
     type=click.IntRange(1),

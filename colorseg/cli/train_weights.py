@@ -22,6 +22,7 @@ from colorseg.cli.output import say
 )
 @options.method
 @options.images
+@options.flat
 @options.jobs
 def command(
     output: str, plot: str | None, overwrite: bool, roi: tuple[str, ...], **given: Any
@@ -51,4 +52,4 @@ def command(
     training.print_weights(weights, model.training, "plane")
     pixels = model.training["pixels"]
     say(f"Fused value: {model.expected:.4g} ± {model.spread:.3g}, from {pixels} pixels")
-    training.say_quality(model.training)
+    training.say_quality(model)

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from colorseg.cli import files_read, options
 from colorseg.cli.output import say
-from colorseg.errors import FileError
+from colorseg.errors import ColorsegError, FileError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from colorseg.classifiers import Model
+    from colorseg.classifiers import Classifier, Model
 
 
 def training_images(given: dict[str, Any]) -> list[str]:
@@ -37,13 +38,18 @@ def save(
 ) -> None:
     """Write the model and its figure, or neither."""
     from colorseg.io.model_file import to_bytes
-    from colorseg.io.outputs import atomic
 
     files = {path: to_bytes(model)}
     if plot:
         from colorseg.plots.figures import render
 
         files[plot] = render(figure(), plot)
+    _write(files, overwrite, inputs)
+
+
+def _write(files: Mapping[str, bytes], overwrite: bool, inputs: Sequence[str]) -> None:
+    from colorseg.io.outputs import atomic
+
     for name, data in files.items():
         if os.path.realpath(name) in map(os.path.realpath, inputs):
             raise FileError(name, "it is one of the inputs")
@@ -53,16 +59,32 @@ def save(
         atomic.write_once(name, data, overwrite)
 
 
-def say_quality(training: Mapping[str, Any]) -> None:
-    if "dice" in training:
-        say(f"Dice against the labels: {training['dice']:.3f}")
-    for name in ("object", "background"):
-        if (share := training.get(f"{name}_marks_right")) is not None:
-            say(f"Marked {name} pixels on the right side: {share:.0%}")
-    if separation := training.get("separation"):
-        overlap = separation < 3 and training.get("boundary", "plane") == "plane"
-        doubt = "; the classes overlap, so check the masks" if overlap else ""
-        say(f"Separation: {separation:.1f} standard deviations{doubt}")
+def save_figure_of_refusal(
+    plot: str, figure: Callable[[], Figure], overwrite: bool, inputs: Sequence[str]
+) -> None:
+    """Show where refused marks lie. If that fails too, the refusal is the news."""
+    from colorseg.plots.figures import render
+
+    with suppress(ColorsegError):
+        _write({plot: render(figure(), plot)}, overwrite, inputs)
+        say(f"{plot} shows where the marks lie")
+
+
+def say_quality(model: Classifier) -> None:
+    report = model.training
+    if "dice" in report:
+        say(f"Dice against the labels: {report['dice']:.3f}")
+    for name, share in report.get("marks_right", {}).items():
+        say(f"Marked {name} pixels on the right side: {share:.0%}")
+    if separation := report.get("separation"):
+        say(f"Separation: {separation:.1f} standard deviations")
+    if model.diameter:
+        say(
+            f"Objects are about {model.diameter:g} pixels across: smoothing {model.sigma:g}, "
+            f"least area {model.min_area or 0:g} pixels"
+        )
+    for warning in report.get("warnings", []):
+        say(f"colorseg: warning: {warning}")
 
 
 def print_weights(weights: Mapping[str, float], training: Mapping[str, Any], kind: str) -> None:

@@ -1,73 +1,99 @@
 """The training sample: small squares of the images, with enough margin to smooth them."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from colorseg.core.arrays import Array, FloatImage, Floats, Mask, spread_out
+from colorseg.core.arrays import Array, FloatImage, Floats, Integers, Mask, spread_out
+from colorseg.core.classes.colours import ColourSample, favour_rare_colours
 from colorseg.core.local import taps
 
 SIDE = 32
 MARGIN = 12
-CORE = np.s_[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
 
-Score = Callable[[Array], Array]  # colours (..., 3) to values that are positive on the object
+# Where a square lies: the index of its image and plane, its first row and column, and the index
+# of the box or shape that it was drawn for.
+PLACE = np.dtype([(name, np.int64) for name in ("image", "plane", "top", "left", "mark")])
+
+_ADJACENT = np.array([(y, x) for y in range(-2, 3) for x in range(-2, 3) if 0 < y * y + x * x <= 5])
+_NEARBY = np.array([(5, 2), (-2, 5), (-5, -2), (2, -5)])
+_CROSS = np.array([(0, 0), (0, 1), (1, 0), (0, -1), (-1, 0)])  # averaged, at each of those
+_CANDIDATES = 8  # times as many pixels are looked at as are kept, to find the rare colours
 
 
 @dataclass(frozen=True, eq=False)
 class Patches:
     colours: FloatImage  # (n, SIDE + 2 MARGIN, SIDE + 2 MARGIN, 3), levels
     usable: Mask  # (n, SIDE, SIDE): on the image, valid, and within the limits
-    marked: Mask  # (n, SIDE, SIDE): usable, and inside the ROI
+    marked: Mask  # (n, SIDE, SIDE): usable, and inside the ROI that the square was drawn for
+    kinds: Array  # (n, SIDE, SIDE) uint32: bit k is set where usable and inside an ROI of kind k
     weight: Floats  # (n,): how many squares of the image each stands for
-    step: float  # levels between two values that the files can hold
+    place: Array  # (n,) of PLACE
 
     @classmethod
     def blank(cls, count: int) -> "Patches":
         colours = np.zeros((count, SIDE + 2 * MARGIN, SIDE + 2 * MARGIN, 3), np.float32)
         usable, marked = np.zeros((2, count, SIDE, SIDE), bool)
-        return cls(colours, usable, marked, np.zeros(count), 1.0)
+        kinds = np.zeros(usable.shape, np.uint32)
+        return cls(colours, usable, marked, kinds, np.zeros(count), np.zeros(count, PLACE))
 
-    @property
-    def floor(self) -> float:
-        """The variance of quantisation."""
-        return self.step**2 / 12
+    @classmethod
+    def joined(cls, parts: Sequence["Patches"]) -> "Patches":
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
 
-    @property
-    def jitter(self) -> float:
-        """The default methods' floor. JPEG rounds colour to bands, which are no classes."""
-        return 2 * self.step**2
+    def __len__(self) -> int:
+        return len(self.weight)
 
     def __getitem__(self, index: Any) -> "Patches":
-        parts = self.colours[index], self.usable[index], self.marked[index], self.weight[index]
-        return Patches(*parts, self.step)
+        return Patches(*(values[index] for values in vars(self).values()))
 
     def points(self, where: Mask, most: int) -> tuple[Floats, Floats]:
         """Up to `most` colours (m, 3) of the pixels `where`, and how many each stands for."""
+        (n, y, x), weights = self._choose(where, most)
+        return self.colours[n, y, x].astype(np.float64), weights
+
+    def sample(self, where: Mask, most: int, *, by_area: bool = False) -> ColourSample:
+        """About `most` of the pixels `where`, with their surroundings.
+
+        With `by_area` a large image weighs more than a small one; else each square weighs the same.
+        """
+        places, weights = self._choose(where, _CANDIDATES * most)
+        weights = weights if by_area else np.ones(len(weights))
+        chosen, weights = favour_rare_colours(self.colours[tuple(places)], weights, most)
+        size = SIDE + 2 * MARGIN
+        centres = np.ravel_multi_index(tuple(places[:, chosen]), self.colours.shape[:3])
+
+        def at(offsets: Integers) -> Array:
+            index = np.add.outer(centres, offsets @ [size, 1])
+            return np.asarray(self.colours.reshape(-1, 3).take(index, axis=0))
+
+        nearby = sum(at(_NEARBY + step) for step in _CROSS) / np.float32(len(_CROSS))
+        return ColourSample.of(at(_CROSS[0]), at(_ADJACENT), np.asarray(nearby), weights)
+
+    def _choose(self, where: Mask, most: int) -> tuple[Integers, Floats]:
         found = np.flatnonzero(where)
         n, y, x = np.unravel_index(found[spread_out(len(found), most)], where.shape)
-        weights = self.weight[n] * len(found) / max(len(n), 1)
-        return self.colours[n, y + MARGIN, x + MARGIN].astype(np.float64), weights
+        return np.array([n, y + MARGIN, x + MARGIN]), self.weight[n] * len(found) / max(len(n), 1)
 
-    def across(self, score: Score, most: int = 256) -> tuple["Patches", Array]:
-        """Up to `most` patches in which `score` has both signs, and their scores.
-
-        It is judged on every fifth pixel, staggered so that no thin line slips through.
-        """
-        y, x = np.nonzero(np.add.outer(np.arange(SIDE), 2 * np.arange(SIDE)) % 5 == 0)
-        inside, usable = score(self.colours[:, y + MARGIN, x + MARGIN]) > 0, self.usable[:, y, x]
-        found = np.flatnonzero((inside & usable).any(axis=1) & (~inside & usable).any(axis=1))
-        chosen = self[found[spread_out(len(found), most)]]
-        return chosen, score(chosen.colours)
+    def staggered(self) -> tuple[FloatImage, Mask]:
+        """Colours (n, m, 3) and usability of every 13th pixel, so that no line slips through."""
+        y, x = np.nonzero(np.add.outer(np.arange(SIDE), 5 * np.arange(SIDE)) % 13 == 0)
+        return self.colours[:, y + MARGIN, x + MARGIN], self.usable[:, y, x]
 
 
-def smoothed(values: Array, sigma: float) -> Array:
-    """The local mean of a value for each pixel of the patches, without the margins."""
+def smoothed(values: Array, sigma: float, margin: int = MARGIN) -> Array:
+    """The Gaussian local mean of images (..., height, width), without their `margin`."""
     half = np.append(taps(sigma), np.float32(0))
-    offsets = np.abs(np.arange(SIDE + 2 * MARGIN) - np.arange(MARGIN, MARGIN + SIDE)[:, None])
-    kernel = half[np.minimum(offsets, len(half) - 1)]
-    kernel /= kernel.sum(axis=1, keepdims=True)
-    result: Array = kernel @ values.astype(np.float32, copy=False) @ kernel.T
+
+    def kernel(size: int) -> Array:
+        offsets = np.abs(np.arange(size) - np.arange(margin, size - margin)[:, None])
+        weights: Array = half[np.minimum(offsets, len(half) - 1)]
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+    down, across = map(kernel, values.shape[-2:])
+    result: Array = down @ values.astype(np.float32, copy=False) @ across.T
     return result

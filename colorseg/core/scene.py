@@ -1,12 +1,14 @@
 """What the training images looked like, so that an image that is unlike them can be told."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from colorseg.core.arrays import Array, Floats, Mask
+from colorseg.core.arrays import Array, Floats
 from colorseg.core.bayes.gaussian import Gaussian
+from colorseg.core.light import LIT, Palette
 
 _EXPOSURE, _BALANCE = 0.1, 0.01  # how much the images of any batch differ, as shares of a level
 _FAR = 5.0  # standard deviations from every class
@@ -20,7 +22,7 @@ class Likeness(NamedTuple):
     bright: float  # see `brightness`
     unexplained: float | None = None  # the share of its colours that are far from every class
     drift: float | None = None  # of its classes' mean colours, in standard deviations
-    doubt: str | None = None  # the reason for a warning
+    warning: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +32,8 @@ class Scene:
     storage: str = "stated"  # or "uint16" or "float32", if the files did not state their range
 
     @classmethod
-    def fit(cls, x: Floats, inside: Mask, floor: float, storage: str) -> "Scene":
-        classes = (Gaussian.fit(x, floor, side) for side in (inside, ~inside) if side.any())
+    def fit(cls, x: Floats, labels: Array, floor: float, storage: str) -> "Scene":
+        classes = (Gaussian.fit(x, floor, labels == label) for label in np.unique(labels))
         return cls.of(tuple(classes), brightness(x), storage)
 
     @classmethod
@@ -48,6 +50,16 @@ class Scene:
         """Brings the levels of files that did not state their range to what a screen shows."""
         as_it_is = self.storage == "stated" or 64 < self.bright < 256
         return 1.0 if as_it_is else 240 / (self.bright or 240)
+
+    @cached_property
+    def palette(self) -> Palette | None:
+        """The classes as logarithms of 8-bit levels, to first order; None if they are dark."""
+        means = self.display_gain * np.reshape([c.mean for c in self.classes], (-1, 3))
+        if not self.classes or means.min() < LIT:
+            return None
+        shares = np.array([c.prior for c in self.classes])
+        covariances = [c.covariance / np.outer(c.mean, c.mean) for c in self.classes]
+        return Palette(shares / shares.sum(), np.log(means), np.array(covariances))
 
     def compare(self, colours: Array) -> Likeness:
         """Judge a sample (n, 3) of an image.
@@ -67,25 +79,27 @@ class Scene:
                 shifts += count * float(gaussian.squared_distance(members @ colours / count))
         drift = float(np.sqrt(shifts / len(colours)))
 
-        doubt = None
+        warning = None
         if 3 * bright < max(self.classes, key=lambda c: c.prior).mean.max():
-            doubt = "it is far darker than the training images; check the lamp"
+            warning = "it is far darker than the training images; check the lamp"
         elif unexplained > _MOST_UNEXPLAINED:
-            doubt = (
+            warning = (
                 f"{unexplained:.0%} of its colours are not in the training images; check the stain"
             )
         elif drift > _MOST_DRIFT:
-            doubt = f"its colours have drifted by {drift:.1f} standard deviations; check the light"
-        return Likeness(bright, unexplained, drift, doubt)
+            warning = (
+                f"its colours have drifted by {drift:.1f} standard deviations; check the light"
+            )
+        return Likeness(bright, unexplained, drift, warning)
 
-    def range_differs(self, image: Likeness, storage: str) -> bool:
+    def range_differs(self, bright: float, storage: str, is_unlike: bool) -> bool:
         """Whether an image is plainly on another scale, and not just dark or empty."""
         if storage == self.storage == "stated":
             return False
-        low, high = sorted((image.bright, self.bright))
+        low, high = sorted((bright, self.bright))
         if high > 8 * low and (storage != self.storage or not self.classes):
             return True
-        return high > 3 * low and image.doubt is not None
+        return high > 3 * low and is_unlike
 
 
 def brightness(colours: Array) -> float:

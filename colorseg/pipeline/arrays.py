@@ -45,6 +45,8 @@ def transform(
     image: ImageLike,
     metric: str = "dp",
     *,
+    light: str | None = None,
+    flat: ImageLike | None = None,
     within: Rois = None,
     outside: Rois = None,
     bit_depth: int | None = None,
@@ -57,6 +59,8 @@ def transform(
         model: From `fit` or `load_model`.
         image: A path, or an array (..., height, width, 3).
         metric: "dp", the distance in colour levels, or "da", "dl" or "da-scaled".
+        light: "fixed" turns off the correction of exposure, colour cast and shading.
+        flat: A picture of the empty field, to divide by.
         within, outside: ROIs of the pixels to use, and to leave out as NaN.
         bit_depth, channels: What the image does not state itself, as on the command line.
         jobs: The number of threads. Default: the usable cores.
@@ -67,7 +71,7 @@ def transform(
     Example:
         dp = colorseg.transform(colorseg.fit("cells.png"), "cells.png")
     """
-    settings = Settings(bit_depth=bit_depth, channels=channels)
+    settings = Settings(bit_depth=bit_depth, channels=channels, light=light, flat=flat)
     with _open(model, image, settings, Within.parse(within, outside), jobs) as pipeline:
         features = features_of(pipeline.model, "transform", [metric])
         values = _blank(pipeline.image, np.float32, len(features))
@@ -97,6 +101,8 @@ def detect(
     grid: str | tuple[int, int] | None = None,
     save: str | Sequence[str] = (),
     pixel_size: float | str | None = None,
+    light: str | None = None,
+    flat: ImageLike | None = None,
     within: Rois = None,
     outside: Rois = None,
     bit_depth: int | None = None,
@@ -120,7 +126,7 @@ def detect(
         bit_depth=bit_depth, channels=channels, pixel_size=pixel_size, threshold=threshold,
         sigma=sigma, window=window, fill_holes=fill_holes, min_area=min_area, max_area=max_area,
         exclude_edges=exclude_edges, grid=grid, split=split, diameter=diameter, measure=measure,
-        stain=stain, white=white, bins=bins,
+        stain=stain, white=white, bins=bins, light=light, flat=flat,
     )  # fmt: skip
     save, roi, item = listed(save), parse_regions(regions, settings), Found(name_of(image))
     roi = regions_for(Matcher(roi, [item]), item) if roi else None
@@ -148,6 +154,7 @@ def _open(
     classifier = settings.classifier(model)
     with ExitStack() as stack, blame(name_of(source)):
         image = stack.enter_context(open_image(source, settings.reading))
+        image = settings.prepared(image, classifier)
         region = stack.enter_context(within.for_image(image.name).over(image))
         workers = stack.enter_context(threads(jobs)).sized_for(image.pixels)
         yield Pipeline(image, classifier, settings, [], workers, region)

@@ -1,37 +1,65 @@
 """How each plane compares with the training images, and the warnings that follow."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from colorseg.classifiers import Classifier
-from colorseg.core.scene import Likeness
+from colorseg.core.arrays import Array
+from colorseg.core.classes.colours import to_roots
+from colorseg.core.light import CLIPPED, Light, View
+from colorseg.core.scene import Likeness, brightness
 from colorseg.errors import ColorsegError
 from colorseg.io.formats.image import Image
+from colorseg.io.formats.views import is_shaded, view_of
 from colorseg.io.outputs.base import Tile
 from colorseg.io.outputs.thumbnails import Lattice
 from colorseg.io.regions import Region
 from colorseg.measure.table import Row, warn
+from colorseg.pipeline.lighting import Lighting, check_light, correct_light, palette_of
 from colorseg.pipeline.settings import Settings
 
 _SAMPLED = 1500  # pixels
+MOST_FOREIGN = 0.03  # of the pixels; it could be specimen that training never saw
+BLACK = 16.0  # levels; darker pixels are padding or the surround of the field, and no specimen
+MOST_NEWLY_CLIPPED = 0.1  # of the pixels, beyond the training images' share
+# The pixels near a boundary may be this share of the plane, or this many times as many for the
+# object's area as in training.
+FEW_BORDERLINE, MOST_BORDERLINE = 0.015, 3.0
+_USUAL_BORDERLINE = 0.5  # for the object's area, where a model does not say
+
+
+@dataclass(frozen=True)
+class QualityReport:
+    likeness: Likeness
+    exposure: float | None = None
+    warnings: Sequence[str] = ()
 
 
 class PlaneQuality:
     """Made before a plane's first block is read. It sees every tile, then starts the plane's rows.
 
-    The plane's blocks go to `classifier`, each with its origin.
+    The plane's blocks go to `classifier`, each with its origin. It undoes the plane's light.
     """
 
     def __init__(
         self, image: Image, plane: int, model: Classifier, settings: Settings, within: Region | None
     ) -> None:
-        self.classifier = model
-        frame = within.frame if within else image.frame
+        self.classifier, self._shape = model, image.frame.shape
+        self._threshold = None if settings.threshold == "isodata" else model.threshold
+        if isinstance(settings.threshold, int | float):
+            self._threshold = settings.threshold
+        self._lighting: Lighting | None = None
+        if settings.corrects_light(model):
+            self._lighting = correct_light(model, view_of(image, plane))
+            self.classifier = replace(model, light=self._lighting.light)  # type: ignore[type-var]
+        self._frame = within.frame if within else image.frame
         wanted = _SAMPLED * (64 if within else 1)  # an ROI may fill little of its frame
-        step = max(math.isqrt(math.prod(frame.shape) // wanted), 1)
-        self._colours, self._used = Lattice(frame, step, np.float32, 3), Lattice(frame, step, bool)
+        self._step = max(math.isqrt(math.prod(self._frame.shape) // wanted), 1)
+        self._colours = Lattice(self._frame, self._step, np.float32, 3)
+        self._used = Lattice(self._frame, self._step, bool)
 
     def add(self, tile: Tile) -> None:
         """Any thread may call this."""
@@ -39,25 +67,77 @@ class PlaneQuality:
         self._colours.values[target] = tile.pixels[source].levels()
         self._used.values[target] = True if tile.used is None else tile.used[source]
 
-    def report(self) -> Likeness | None:
+    def report(self) -> QualityReport | None:
         """None if no pixel counts."""
-        colours, used = self._colours.values.reshape(-1, 3), np.flatnonzero(self._used.values)
+        model, used = self.classifier, np.flatnonzero(self._used.values)
         if not len(used):
             return None
-        return self.classifier.scene.compare(colours.take(used[:: len(used) // _SAMPLED or 1], 0))
+        rows, columns = np.divmod(used[:: len(used) // _SAMPLED or 1], self._used.values.shape[1])
+        y, x = self._frame.top + self._step * rows, self._frame.left + self._step * columns
+        view = View(self._colours.values[rows, columns], y, x, self._shape, is_shaded(self._shape))
+        lighting = self._lighting or Lighting(Light())
+        if self._lighting is None and palette_of(model) is not None:
+            lighting = check_light(model, view)
+        levels = view.under(lighting.light)
+        likeness = model.scene.compare(levels)._replace(bright=brightness(view.levels))
+        warnings = [lighting.warning, *self._warnings(view.levels, levels, likeness)]
+        return QualityReport(likeness, lighting.exposure, list(filter(None, warnings)))
+
+    def _warnings(self, stored: Array, levels: Array, likeness: Likeness) -> Iterator[str | None]:
+        model, reference = self.classifier, self.classifier.reference
+        if reference is None:
+            yield likeness.warning
+            was_clipped = 1.0 if model.scene.bright >= CLIPPED else 0.0
+        else:
+            is_foreign = reference.gamut.is_foreign(to_roots(levels / reference.step))
+            is_black = stored.max(axis=1) < BLACK * reference.step
+            if (share := (is_foreign & ~is_black).mean()) > MOST_FOREIGN or is_foreign.all():
+                yield (
+                    f"{max(share, is_foreign.all()):.0%} of it is like nothing in the training "
+                    "images, and is left out; if that is specimen, mark it and fit again"
+                )
+            levels, was_clipped = levels[~is_foreign], reference.clipped
+        clipped = (stored.max(axis=1) >= CLIPPED).mean()
+        if model.scene.bright < 256 and clipped > was_clipped + MOST_NEWLY_CLIPPED:
+            yield f"{clipped:.0%} of it is clipped at white; lower the exposure"
+        if self._threshold is not None and len(levels):
+            yield self._borderline(model.margins(levels, self._threshold))
+
+    def _borderline(self, margins: Array) -> str | None:
+        """A weak or faded stain lies near the boundary, where a clear one leaves a gap."""
+        if not len(margins):
+            return None
+        inside, reference = margins.max(axis=0), self.classifier.reference
+        borderline, area = (np.abs(inside) < 1).mean(), (inside > 0).mean()
+        usual_share, usual_ratio = 0.0, _USUAL_BORDERLINE
+        if reference is not None:
+            usual_share = reference.borderline
+            usual_ratio = reference.borderline / max(reference.area, 1e-3)
+        allowed = max(MOST_BORDERLINE * usual_ratio, _USUAL_BORDERLINE) * area
+        if borderline <= max(allowed, usual_share + FEW_BORDERLINE):
+            return None
+        return (
+            f"its area hangs on the threshold: {borderline:.1%} of it is borderline, beside "
+            f"{area:.1%} of object; check for a weak or faded stain"
+        )
 
 
-def quality_rows(image: Image, model: Classifier, reports: Sequence[Likeness | None]) -> list[Row]:
+def quality_rows(
+    image: Image, model: Classifier, reports: Sequence[QualityReport | None]
+) -> list[Row]:
     """Start a row for each plane. Refuse an image that is on another scale than the model."""
-    brightest = max(filter(None, reports), key=lambda report: report.bright, default=None)
-    if brightest and model.scene.range_differs(brightest, image.storage):
+    brightest = max(filter(None, reports), key=lambda report: report.likeness.bright, default=None)
+    if brightest and model.scene.range_differs(
+        bright := brightest.likeness.bright, image.storage, bool(brightest.warnings)
+    ):
         raise ColorsegError(
-            f"its colours reach {brightest.bright:.3g} on a scale of 255, and the training images' "
+            f"its colours reach {bright:.3g} on a scale of 255, and the training images' "
             f"{model.scene.bright:.3g}; state the range of whichever is off with --bit-depth"
         )
     rows = []
-    for plane, report in enumerate(reports, start=1):
-        _, unexplained, drift, warning = report or Likeness(0)
+    for plane, given in enumerate(reports, start=1):
+        report = given or QualityReport(Likeness(0))
+        _, unexplained, drift, _ = report.likeness
         scene = image.at(plane - 1)
         height, width = scene.frame.shape
         row: Row = {
@@ -69,9 +149,9 @@ def quality_rows(image: Image, model: Classifier, reports: Sequence[Likeness | N
             "height": height,
             "unexplained": unexplained and round(unexplained, 3),
             "drift": drift and round(drift, 2),
-            "exposure": None,
+            "exposure": report.exposure and round(report.exposure, 3),
         }
-        if warning:
+        for warning in report.warnings:
             warn(row, warning)
         rows.append(row)
     return rows

@@ -17,7 +17,8 @@ from colorseg.classifiers import (
     WeightsModel,
 )
 from colorseg.errors import ColorsegError, UsageError
-from colorseg.io.formats.image import Image, Reading
+from colorseg.io.formats.corrections import Flat, corrected
+from colorseg.io.formats.image import Image, ImageLike, Reading
 from colorseg.io.formats.pixel_size import Size, parse_pixel_size
 from colorseg.io.outputs.base import Feature
 from colorseg.measure import table
@@ -56,6 +57,8 @@ class Settings:
     stain: str | None = None
     white: str | Sequence[float] | None = None
     bins: str | Sequence[float] | None = None
+    light: str | None = None
+    flat: ImageLike | None = None
 
     def __post_init__(self) -> None:
         threshold: object = self.threshold
@@ -64,6 +67,8 @@ class Settings:
             raise UsageError(f"--threshold is a number or isodata, not {threshold!r}")
         if self.sigma is not None and not 0 <= self.sigma <= LARGEST_SIGMA:
             raise UsageError(f"--sigma must be from 0 to {LARGEST_SIGMA}")
+        if self.light not in (None, "auto", "fixed"):
+            raise UsageError(f"--light is auto or fixed, not {self.light!r}")
         _ = self.reading, self.micrometres, self.wells  # each raises if it cannot be parsed
         if self.diameter is not None and not (self.split and self._diameter()):
             raise UsageError("--diameter is for --split")
@@ -134,6 +139,19 @@ class Settings:
         given = getattr(self, name)
         return None if given is None else Quantity.parse(f"--{name.replace('_', '-')}", 2, given)
 
+    def corrects_light(self, model: Classifier) -> bool:
+        can_correct = model.reference is not None and model.reference.palette is not None
+        return can_correct and self.light != "fixed"
+
+    def prepared(self, image: Image, model: Classifier) -> Image:
+        """The image divided by the flat field, and in the colour profile of the training images."""
+        reference, flat = model.reference, self._flat()
+        profile = reference.icc_profile if reference else None
+        return corrected(image, profile, flat, to_white=bool(reference and reference.flat))
+
+    def _flat(self) -> Flat | None:
+        return None if self.flat is None else Flat.open(self.flat, self.reading)
+
     def pixel_size_of(self, image: Image) -> Size:
         return (self.micrometres, self.micrometres) if self.micrometres else image.pixel_size
 
@@ -153,6 +171,10 @@ class Settings:
             raise UsageError("--threshold isodata is for a model of one object class")
         if self.split and self.diameter is None and model.diameter is None:
             raise UsageError("this model has learnt no size of its objects; give --diameter")
+        if self.light == "auto" and model.reference is None:
+            raise UsageError("--light auto needs a default colour model of format 2; fit it again")
+        if self.flat is None and model.reference is not None and model.reference.flat:
+            raise UsageError("the model was trained with --flat; give it for these images too")
         if self.sigma is not None:
             model = replace(model, sigma=float(self.sigma))  # type: ignore[type-var]
         if self.window is not None:
@@ -173,6 +195,8 @@ class Settings:
             "bit_depth": self.bit_depth,
             "channels": self.channels and list(self.channels),
             "pixel_size": self.micrometres,
+            "light": "fixed" if model.reference and self.light == "fixed" else None,
+            "flat": flat.digest if (flat := self._flat()) else None,
         }
         if command == "transform":
             return described

@@ -30,9 +30,7 @@ class Source:
 def find_sources(
     given: Images, kinds: Sequence[Rois], within: Within, labelled_only: bool
 ) -> list[Source]:
-    images = _expand([given] if isinstance(given, str | os.PathLike | np.ndarray) else given)
-    if not images:
-        raise ColorsegError("no images were found")
+    images = _expand(given)
     names = [name_of(image) for image in images]
     inputs = as_inputs(names)
     matches = [[_match(roi, inputs) for roi in parse_rois(kind)] for kind in kinds]
@@ -61,11 +59,17 @@ def describe(names: Sequence[str]) -> str:
     return names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
 
 
-def _expand(given: Sequence[ImageLike]) -> list[ImageLike]:
+def image_names(given: Images) -> list[str]:
+    return [name_of(image) for image in _expand(given)]
+
+
+def _expand(given: Images) -> list[ImageLike]:
     images: list[ImageLike] = []
-    for item in given:
+    for item in [given] if isinstance(given, str | os.PathLike | np.ndarray) else given:
         is_folder = not isinstance(item, np.ndarray) and os.path.isdir(item)
         images += [found.path for found in Search().find([name_of(item)])] if is_folder else [item]
+    if not images:
+        raise ColorsegError("no images were found")
     return images
 
 

@@ -7,23 +7,27 @@ from typing import Any
 import numpy as np
 
 from colorseg.classifiers import EdgeModel, WeightsModel
-from colorseg.core import calibration
-from colorseg.core.arrays import Array, Floats, Pixels
+from colorseg.core.arrays import Array, Floats, Mask, Pixels, spread_out
 from colorseg.core.bayes.gaussian import Gaussian
+from colorseg.core.classes.colours import ColourSample, to_levels
+from colorseg.core.classes.smoothing import votes_of, winners
 from colorseg.core.markowitz import planes
 from colorseg.core.markowitz.edges import Edges, Transition
 from colorseg.core.markowitz.portfolio import Portfolio
-from colorseg.core.marks import from_marks
-from colorseg.core.patches import CORE, MARGIN, SIDE, Patches, smoothed
+from colorseg.core.patches import MARGIN, SIDE, Patches, smoothed
 from colorseg.core.scene import Scene, brightness
 from colorseg.errors import ColorsegError, UsageError, blame
-from colorseg.io.formats.image import Reading
-from colorseg.io.regions import Rois, Within
-from colorseg.train.sample import POINTS, Sample, check_method, draw, marked_colours
+from colorseg.io.formats.image import ImageLike, Reading
+from colorseg.io.regions import Rois, Within, parse_rois
+from colorseg.train.classes import Classes
+from colorseg.train.fit import fit_default
+from colorseg.train.reference import with_margins
+from colorseg.train.sample import POINTS, Sample, Training, marked_colours
 from colorseg.train.sources import Images, describe
 
 _FEWEST = len(planes.NAMES) + 1  # pixels from which a covariance of the planes can be estimated
 _SHRINKAGE = 0.03  # of each plane's variance, added as its own noise
+_CUT_PATCHES = 256
 _EDGE_THRESHOLD = 16.0  # χ² of six values
 
 
@@ -33,6 +37,7 @@ def train_weights(
     *,
     feature: str = "color",
     method: str = "default",
+    flat: ImageLike | None = None,
     within: Rois = None,
     outside: Rois = None,
     bit_depth: int | None = None,
@@ -40,23 +45,21 @@ def train_weights(
     jobs: int | None = None,
 ) -> WeightsModel | EdgeModel:
     """Learn weights from an ROI, or a list of them, on a colour or across one kind of edge."""
-    check_method(method)
     if feature not in ("color", "edge") or roi is None:
         raise UsageError("an ROI is needed, and the feature is 'color' or 'edge'")
-    against_scene = feature == "color" and method == "default"
     reading = Reading(bit_depth, channels)
-    sample = draw(
-        images, [roi], Within.parse(within, outside), reading, jobs, slide_scenes=against_scene
-    )
+    training = Training(images, Within.parse(within, outside), reading, method, flat, jobs)
+    against_scene = feature == "color" and method == "default"
+    sample = training.draw([roi], "marks" if against_scene else "area", slide_scenes=against_scene)
     with blame(describe(sample.names)):
         marks = marked_colours(sample.marked[0], roi, _FEWEST)
         model: WeightsModel | EdgeModel
-        if feature == "edge":
-            model = _edge(sample.marked[0], _scene(sample, marks), method)
-        elif sample.scene is not None and against_scene:
-            model = _against_scene(sample.scene, marks, sample.storage)
+        if against_scene:
+            model = _against_scene(sample, Classes({"object": parse_rois(roi)}, are_labels=False))
+        elif feature == "edge":
+            model = _edge(sample, method)
         else:
-            model = _published(marks, sample.marked[0].floor, _scene(sample, marks))
+            model = _published(marks, sample.floor, _scene(sample))
     return replace(model, training={"images": sample.file_names, **model.training})
 
 
@@ -87,12 +90,13 @@ def _spread(portfolio: Portfolio, weights: Floats, floor: float) -> float:
     return max(portfolio.spread(weights), 0.1 * float(np.sqrt(floor * weights @ weights)))
 
 
-def _scene(sample: Sample, marks: Floats) -> Scene:
+def _scene(sample: Sample) -> Scene:
     """The marked colours and all the rest, for methods that learn no background."""
-    if sample.scene is None:
+    marks = sample.marked[0].points(sample.marked[0].marked, POINTS)[0]
+    if not sample.scene.usable.any():
         return Scene((), brightness(marks), sample.storage)
     x = sample.scene.points(sample.scene.usable, POINTS)[0]
-    classes = tuple(Gaussian.fit(colours, sample.scene.floor) for colours in (marks, x))
+    classes = tuple(Gaussian.fit(colours, sample.floor) for colours in (marks, x))
     return Scene.of(classes, brightness(x), sample.storage)
 
 
@@ -107,60 +111,79 @@ def _published(marks: Floats, floor: float, scene: Scene) -> WeightsModel:
     )
 
 
-def _against_scene(scene: Patches, marks: Floats, storage: str) -> WeightsModel:
+def _against_scene(sample: Sample, classes: Classes) -> WeightsModel:
     """Equation 8 on the marks' excess over the background, which `fit` finds in the scene."""
-    x = scene.points(scene.usable, POINTS)[0]
-    mixture = from_marks(x, scene, marks).mixture
-    inside = mixture.log_odds(x) > 0
-    values = np.vstack([planes.planes(x), marked := planes.planes(marks)])
-    labels = np.append(inside, np.ones(len(marks), bool))
-    background = values[~labels].mean(axis=0)
-    covariance = np.cov(values[labels].T) + np.cov(values[~labels].T)
-    noise = scene.floor + _SHRINKAGE * np.diag(covariance)
-    portfolio = Portfolio(marked.mean(axis=0) - background, covariance, noise)
+    fitted, learnt = fit_default(sample, classes)
+    scene, marks = learnt.scene, learnt.examples.sample
+    both = ColourSample.joined([scene, marks], np.array([0.999, 0.001]))
+    inside = np.r_[fitted.boundary.label(scene.denoised) == 1, np.ones(len(marks), bool)]
+
+    def planes_of(roots: Floats) -> Floats:
+        return planes.planes(sample.step * to_levels(roots))
+
+    values = planes_of(both.colours)
+    background = both[~inside].weights @ values[~inside]
+    covariance: Any = sum(
+        np.cov(values[s].T, aweights=both.weights[s], ddof=0) for s in (inside, ~inside)
+    )
+    noise = sample.floor + _SHRINKAGE * np.diag(covariance)
+    portfolio = Portfolio(marks.weights @ planes_of(marks.colours) - background, covariance, noise)
     weights = portfolio.best_ratio()
-    cut, _ = calibration.best_threshold(values @ weights, labels, np.ones(len(labels)))
-    baseline, spread = float(background @ weights), _spread(portfolio, weights, scene.floor)
+    baseline, spread = float(background @ weights), _spread(portfolio, weights, sample.floor)
     signal = portfolio.expected(weights)
 
-    def fused(colours: Array) -> Array:
-        return planes.fused(Pixels.of(colours), weights)
-
-    # Smoothing moves an outline unless the cut suits it, so the last word is the smoothed image's.
-    patches, odds = scene.across(mixture.log_odds)
-    image = fused(patches.colours)
-    sigma = calibration.gentle_sigma(patches, image - cut, signal / 5, mixture.separation())
-    if patches.usable.any():
-        local = smoothed(image, sigma)[patches.usable]
-        cut, _ = calibration.best_threshold(
-            local, odds[CORE][patches.usable] > 0, np.ones(len(local))
-        )
-    cut = min(cut, baseline + 0.95 * signal)
+    # Smoothing moves an outline unless the cut suits it, so the cut is chosen after smoothing.
+    patches = sample.scene[spread_out(len(sample.scene), _CUT_PATCHES)]
+    patches = Patches.joined([patches, sample.marked[0][: max(len(patches) // 16, 1)]])
+    wanted = winners(votes_of(fitted.boundary, fitted.cap, patches.colours), fitted.sigma) == 1
+    fused = planes.fused(Pixels(patches.colours, sample.step), weights)
+    local = smoothed(fused, fitted.sigma)[patches.usable]
+    cut = min(best_threshold(local, wanted[patches.usable]), baseline + 0.95 * signal)
     report = {
-        "pixels": len(marks),
-        "object_share": float((fused(x) > cut).mean()),
-        "object_marks_right": float((fused(marks) > cut).mean()),
-        "separation": mixture.separation(),
+        "pixels": int(sample.marked[0].marked.sum()),
+        "object_share": float(scene.weights @ (planes_of(scene.colours) @ weights > cut)),
+        "marks_right": {
+            "object": float(marks.weights @ (planes_of(marks.colours) @ weights > cut))
+        },
+        "warnings": fitted.training["warnings"],
         **statistics(portfolio, planes.NAMES),
     }
-    return WeightsModel(
+    threshold = ((baseline + signal - cut) / spread) ** 2
+    model = WeightsModel(
         weights,
         baseline + signal,
         spread,
-        ((baseline + signal - cut) / spread) ** 2,
-        Scene.fit(x, inside, scene.floor, storage),
-        sigma=sigma,
+        threshold,
+        fitted.scene,
+        sigma=fitted.sigma,
         training=report,
         baseline=baseline,
+        diameter=fitted.diameter,
+        min_area=fitted.min_area,
     )
+    margins = model.margins(sample.step * to_levels(scene.colours), threshold)
+    return replace(model, reference=with_margins(fitted.reference, margins, scene.weights))
 
 
-def _edge(patches: Patches, scene: Scene, method: str) -> EdgeModel:
+def best_threshold(score: Array, truth: Mask) -> float:
+    """The middle of the thresholds whose Dice is within 0.003 of the best.
+
+    The top of the curve is flat, so its very highest point would be a matter of chance.
+    """
+    order = np.argsort(-score, kind="stable")
+    score, overlap = score[order], np.cumsum(truth[order])
+    dices = (2 * overlap / (np.arange(1, len(score) + 1) + overlap[-1]))[:-1] * (np.diff(score) < 0)
+    good = np.flatnonzero(dices >= dices.max() - 0.003)
+    return float(score[good[0]] + score[good[-1] + 1]) / 2
+
+
+def _edge(sample: Sample, method: str) -> EdgeModel:
     """The high-response end of the frontier, for the edge pixels inside the ROI."""
+    patches = sample.marked[0]
     size = SIDE + 2 * MARGIN
     column = np.moveaxis(patches.colours, -1, 0).reshape(3, -1, size).copy()  # margins part them
     marked = np.pad(patches.marked, ((0, 0), (MARGIN,) * 2, (MARGIN,) * 2)).reshape(-1, size)
-    edges = Edges.find(column, calibration.DEFAULT_SIGMA, least=patches.step)
+    edges = Edges.find(column, EdgeModel.sigma, least=sample.step)
     edges = edges[marked[edges.y, edges.x]]
     if len(edges.y) >= _FEWEST:
         edges = edges[edges.strength > 0.4 * np.sort(edges.strength)[-_FEWEST]]
@@ -170,14 +193,14 @@ def _edge(patches: Patches, scene: Scene, method: str) -> EdgeModel:
         raise ColorsegError(
             f"the ROI is too small or flat: it has {len(edges.y)} edge pixels, not {_FEWEST}"
         )
-    portfolio = _portfolio(np.array([*edges.gradients()], float).T, patches.floor)
+    portfolio = _portfolio(np.array([*edges.gradients()], float).T, sample.floor)
     weights = portfolio.highest_response()
     return EdgeModel(
         weights,
         portfolio.expected(weights),
-        _spread(portfolio, weights, patches.floor),
+        _spread(portfolio, weights, sample.floor),
         _EDGE_THRESHOLD if method == "default" else None,
-        scene,
+        _scene(sample),
         method,
         training={"pixels": len(edges.y), **statistics(portfolio, planes.NAMES)},
         strength=float(np.median(edges.strength)),

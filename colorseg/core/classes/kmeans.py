@@ -9,8 +9,14 @@ _LLOYD_STEPS = 4
 
 def kmeans(points: Floats, count: int, weights: Floats | None = None) -> Floats:
     """Up to `count` centres (k, d) of `points` (n, d): fewer if fewer points differ."""
+    return kmeans_path(points, count, weights)[-1]
+
+
+def kmeans_path(points: Floats, count: int, weights: Floats | None = None) -> list[Floats]:
+    """The centres for 1, 2, ... up to `count` clusters."""
     weights = np.ones(len(points)) if weights is None else weights
     centres = np.average(points, axis=0, weights=weights)[None]
+    path = [centres]
     for _ in range(count - 1):
         cluster = nearest(points, centres)
         offsets = points - centres[cluster]
@@ -27,7 +33,8 @@ def kmeans(points: Floats, count: int, weights: Floats | None = None) -> Floats:
             members = (nearest(points, centres) == np.arange(len(centres))[:, None]) * weights
             members = members[members.any(axis=1)]
             centres = members @ points / members.sum(axis=1, keepdims=True)
-    return centres
+        path.append(centres)
+    return path
 
 
 def nearest(points: Floats, centres: Floats) -> Integers:

@@ -4,7 +4,7 @@ import copy
 import math
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import groupby
@@ -47,6 +47,9 @@ class Sample(NamedTuple):
     pixels: Pixels  # values are (n, 3)
     x: Integers
     y: Integers
+
+
+Correction = Callable[[Pixels, Any], Pixels]  # takes pixels, and their index into the plane
 
 
 class _View:
@@ -170,6 +173,8 @@ class Image(_View):
             type whose range is assumed, "uint16" or "float32".
     """
 
+    _corrections: Sequence[Correction] = ()
+
     def __init__(self, name: str, rasters: Sequence[Raster], reading: Reading) -> None:
         super().__init__(name, rasters)
         header = self._header
@@ -189,7 +194,19 @@ class Image(_View):
     def read(self, plane: int, window: Window) -> Pixels:
         """The pixels of a window. Safe to call from several threads."""
         picks = self._picks[self._planes[plane][0]]
-        return self._to_pixels(plane, *self._read(plane, window, picks))
+        pixels = self._to_pixels(plane, *self._read(plane, window, picks))
+        return self._correct(pixels, window.within(self.frame))
+
+    def with_corrections(self, corrections: Sequence[Correction]) -> Self:
+        """The same image, with every pixel that is read or sampled passed through these."""
+        view = copy.copy(self)
+        view._corrections = corrections
+        return view
+
+    def _correct(self, pixels: Pixels, place: Any) -> Pixels:
+        for correction in self._corrections:
+            pixels = correction(pixels, place)
+        return pixels
 
     def sample(self, plane: int, area: Window | None = None, side: int = 32) -> Sample:
         """About `side`² pixels spread over a plane, or over its `area`, at little cost.
@@ -212,7 +229,7 @@ class Image(_View):
         columns = [xs] if keep else lattice.by_segment(xs, grain.left, grain.width)
         parts = [self._read_points(plane, y, x, keep) for y in rows for x in columns]
         values, valid, x, y = (np.concatenate(part) for part in zip(*parts, strict=True))
-        return Sample(self._to_pixels(plane, values, valid), x, y)
+        return Sample(self._correct(self._to_pixels(plane, values, valid), (y, x)), x, y)
 
     def _read_points(
         self, plane: int, ys: Integers, xs: Integers, keep: bool

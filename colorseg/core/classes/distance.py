@@ -1,0 +1,49 @@
+"""`Boundary.distance` for whole blocks, with the light undone on the way."""
+
+import numpy as np
+
+from colorseg.core.arrays import Array, FloatImage, Pixels
+from colorseg.core.classes.colours import DARK_LEVEL, ROOT_SCALE
+from colorseg.core.classes.table import undoing
+from colorseg.core.jit import Kernel
+from colorseg.core.light import Light
+
+_STRETCH = 512  # pixels that go through all the planes together, within the cache
+f32 = np.float32
+
+
+def class_distance(
+    pixels: Pixels, planes: Array, light: Light, origin: tuple[int, int]
+) -> FloatImage:
+    """dp of each pixel of a block, for one class's `Boundary.planes`."""
+    out = np.empty(pixels.shape, np.float32)
+    scaled = planes * np.array([ROOT_SCALE, ROOT_SCALE, ROOT_SCALE, 1], f32)
+    _distance(pixels.flat(), *undoing(pixels, light, origin), scaled, f32(DARK_LEVEL), out)
+    return out
+
+
+@Kernel
+def _distance(
+    values: Array, down: FloatImage, across: FloatImage, planes: Array, dark: f32, out: FloatImage
+) -> None:
+    height, width = out.shape
+    roots, least = np.empty(3 * _STRETCH, f32), np.empty(_STRETCH, f32)
+    red, green, blue = np.empty(_STRETCH, f32), np.empty(_STRETCH, f32), np.empty(_STRETCH, f32)
+    for y in range(height):
+        for left in range(0, width, _STRETCH):
+            count, factor = min(_STRETCH, width - left), down[y]
+            row, factors, most = values[3 * (width * y + left) :], across[3 * left :], out[y, left:]
+            for i in range(3 * count):
+                level = f32(row[i]) * factors[i] * factor
+                roots[i] = np.sqrt(min(max(level, f32(0)), f32(255)) + dark)
+            for x in range(count):
+                red[x], green[x], blue[x] = roots[3 * x], roots[3 * x + 1], roots[3 * x + 2]
+                most[x] = -np.inf
+            for own in planes:
+                least[:] = np.inf
+                for k in range(len(own)):
+                    a, b, c, d = own[k, 0], own[k, 1], own[k, 2], own[k, 3]
+                    for x in range(count):
+                        least[x] = min(least[x], d + a * red[x] + b * green[x] + c * blue[x])
+                for x in range(count):
+                    most[x] = max(most[x], least[x])

@@ -1,0 +1,44 @@
+"""The colours that the training images make familiar. Any other is foreign: pen, dust, padding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from colorseg.core.arrays import Array, Floats, Mask
+from colorseg.core.classes.colours import ColourSample, restained, to_levels, to_roots
+
+RADIUS = 42.0  # units of roots; a colour farther than this from every familiar one is foreign
+STRENGTHS = (0.3, 0.6, 1.3, 1.6, 2.0, 2.5, 3.0)  # factors on a colour's optical density
+BRIGHTENINGS = (1.3, 1.7, 2.3)  # factors on its levels: a glint, or a stronger fluorescence
+DARKEST_STAIN = np.array(50.0)  # levels; more stain than this leaves no hue to know it by
+
+
+@dataclass(frozen=True, eq=False)
+class Gamut:
+    centres: Floats  # (n, 3), in roots
+
+    @classmethod
+    def around(cls, sample: ColourSample) -> "Gamut":
+        """The sample's colours, and the same with less or more stain, or brighter."""
+        seen = _cover(sample.denoised, RADIUS / 3)
+        stained = np.array([restained(seen, sample.white, strength) for strength in STRENGTHS])
+        has_hue = stained.max(axis=-1) >= np.minimum(seen.max(axis=-1), to_roots(DARKEST_STAIN))
+        brighter = [to_roots(to_levels(seen) * factor) for factor in BRIGHTENINGS]
+        return cls(_cover(np.vstack([seen, stained[has_hue], *brighter]), RADIUS / 2).round(1))
+
+    def is_foreign(self, roots: Array) -> Mask:
+        """For colours (n, 3)."""
+        x, centres = roots.astype(np.float32), self.centres.astype(np.float32)
+        nearness = centres @ x.T - (centres**2).sum(axis=1, keepdims=True) / 2
+        foreign: Mask = (x**2).sum(axis=1) - 2 * nearness.max(axis=0) > RADIUS**2
+        return foreign
+
+
+def _cover(points: Floats, radius: float) -> Floats:
+    """Farthest-point sampling: some of the points, with every other within `radius` of one."""
+    chosen, distances = [0], np.full(len(points), np.inf)
+    while True:
+        distances = np.minimum(distances, ((points - points[chosen[-1]]) ** 2) @ np.ones(3))
+        if distances.max() <= radius**2:
+            return points[chosen]
+        chosen.append(int(distances.argmax()))

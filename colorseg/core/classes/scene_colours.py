@@ -1,0 +1,84 @@
+"""Marks where the user gave none: a typed colour, a colour's name, or the scene's own colours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from colorseg.core.arrays import Array, Floats, Mask, spread_out
+from colorseg.core.classes.colours import ColourSample, to_levels, to_roots
+from colorseg.core.classes.contrast import covariance, split_gain, stands_out
+from colorseg.core.classes.estimator import spread_marks
+from colorseg.core.classes.kmeans import kmeans, nearest
+from colorseg.core.classes.mixture import Marks
+
+SCENE_COLOURS = 10  # seeds, each of which grows into a class as a mark would
+_SEEDED_PIXELS, _SURVEYED_PIXELS = 24, 1024
+_SAME_COLOUR = 12.0  # units of roots
+_SAME_CLASS = 0.7  # Dice
+_CHROMA_PLANE = np.array([[1, -1, 0], [1, 1, -2]]).T / np.sqrt([2, 6])
+
+
+@dataclass(frozen=True, eq=False)
+class SceneColour:
+    levels: Floats  # (3,): as a typed colour, it selects this class
+    share: float
+    salience: float  # see `_salience`
+
+
+def marks_of_colour(scene: ColourSample, levels: Floats) -> Marks:
+    """The pixels nearest to a colour, as marks of class 1."""
+    distances = ((scene.denoised - to_roots(levels)) ** 2).sum(axis=1)
+    closest = np.argsort(distances, kind="stable")[:_SEEDED_PIXELS]
+    return marks_at(
+        scene, closest[distances[closest] <= 4 * distances[closest[0]] + _SAME_COLOUR**2]
+    )
+
+
+def marks_at(scene: ColourSample, index: Array) -> Marks:
+    sample = scene[index]
+    return Marks(sample, np.ones(len(sample), np.int64))
+
+
+def scene_colours(scene: ColourSample) -> list[SceneColour]:
+    """The scene's materials, the most salient first. None, if it is blank.
+
+    Seeds come from k-means on whitened colours, in which hue counts as much as brightness.
+    """
+    spread = np.linalg.cholesky(covariance(scene.denoised, scene.weights))
+    whitened = np.linalg.solve(spread, scene.denoised.T).T
+    seeds = kmeans(whitened, SCENE_COLOURS, scene.weights)
+    by_seed = np.lexsort([scene.weights, nearest(whitened, seeds)])  # keeps the shares exact
+    survey = scene[by_seed[spread_out(len(scene), _SURVEYED_PIXELS)]]
+    found: list[tuple[SceneColour, Mask]] = []
+    for seed in seeds @ spread.T:
+        levels = to_levels(seed).round().clip(0)
+        members = spread_marks(survey, marks_of_colour(scene, levels), 2, 0)[1] > 0.5
+        if all(stands_out(survey, members)):
+            share = float(survey.weights @ members)
+            found.append((SceneColour(levels, share, _salience(survey, members)), members))
+    kept: list[tuple[SceneColour, Mask]] = []
+    for colour, members in sorted(found, key=lambda item: -item[0].salience):
+        shared = [survey.weights @ (members & m) / (colour.share + c.share) for c, m in kept]
+        if 2 * max(shared, default=0) < _SAME_CLASS:
+            kept.append((colour, members))
+    return [colour for colour, _ in kept]
+
+
+def _salience(sample: ColourSample, members: Mask) -> float:
+    """The gain of the split in all of colour, plus its gain in hue and saturation alone.
+
+    Glass, and anything else that fills most of the picture, is the background and comes last.
+    """
+    share = sample.weights @ members
+    spaces = sample.denoised, sample.denoised @ _CHROMA_PLANE
+    gain = sum(split_gain(x, sample.weights, members) for x in spaces)
+    inside, outside = to_levels(sample[members].mean), to_levels(sample[~members].mean)
+    is_glass = _is_glass(inside, outside)
+    is_on_glass = _is_glass(outside, inside) and share < 2 / 3
+    return float(gain - 100 * (is_glass or (share > 0.5 and not is_on_glass)))
+
+
+def _is_glass(colour: Floats, other: Floats) -> bool:
+    """Lighter and greyer than the other colour, which is lit too."""
+    is_greyer = np.ptp(colour) * other.max() < np.ptp(other) * colour.max()
+    return bool(is_greyer and (colour > other).all() and 4 * other.max() > colour.max())

@@ -1,0 +1,71 @@
+"""What `fit` learns of the objects' size: how much to smooth, and the least area to count."""
+
+import numpy as np
+
+from colorseg.core.arrays import Array, Integers, spread_out
+from colorseg.core.classes.boundary import Boundary
+from colorseg.core.classes.colours import ColourSample, to_roots
+from colorseg.core.classes.votes import CLEAR_SHARE
+from colorseg.core.patches import MARGIN, Patches, smoothed
+
+SIGMAS = (1.5, 1.0, 0.7)  # pixels; the first that keeps thin objects is taken
+MOST_LOST = 0.1  # of a class's clear pixels may change sides in the smoothing
+CLEAR_OF_NOISE = 4.0  # standard deviations
+LEAST_AREA_SHARE = 0.1  # of a disc of the typical diameter
+_CHECKED_PATCHES = 96
+
+
+def vote_cap(boundary: Boundary, sample: ColourSample) -> float:
+    """CLEAR_SHARE of the median distance from the boundaries, for the class where that is least."""
+    classes, distances = boundary.nearest(sample.colours, 0, boundary.count)
+    medians = [np.median(distances[classes == c]) for c in np.unique(classes)]
+    return max(CLEAR_SHARE * float(min(medians)), 1.0)
+
+
+def votes_of(boundary: Boundary, cap: float, levels: Array) -> Array:
+    """Each class's votes (classes, ...) for colours (..., 3), from 0 to 1."""
+    classes, distances = boundary.nearest(to_roots(levels), 0, boundary.count)
+    weights = np.minimum(distances / np.float32(cap), 1)
+    return np.array([(classes == c) * weights for c in range(boundary.count)])
+
+
+def winners(votes: Array, sigma: float, margin: int = MARGIN) -> Integers:
+    """The labels that `votes.count_votes` gives, for small images and without a compiler."""
+    labels: Integers = smoothed(votes, sigma, margin).argmax(axis=0)
+    return labels
+
+
+def largest_sigma_keeping_thin_objects(
+    boundary: Boundary, cap: float, patches: Patches, sample: ColourSample
+) -> float:
+    """The default smoothing, or less if that would wipe out thin parts of a class.
+
+    Pixels that lie farther inside their class than noise could put them are real. At most
+    MOST_LOST of those may change sides.
+    """
+    colours, usable = patches.staggered()
+    present = np.bitwise_or.reduce(usable << boundary.label(to_roots(colours)), axis=1)
+    mixed = np.flatnonzero(np.bitwise_count(present) > 1)
+    patches = patches[mixed[spread_out(len(mixed), _CHECKED_PATCHES)]]
+    votes = votes_of(boundary, cap, patches.colours)
+    noise = np.median(np.abs(sample.colours - sample.denoised)) / 0.6745
+    clear = (
+        votes_of(
+            boundary,
+            max(cap, CLEAR_OF_NOISE * noise),
+            patches.colours[:, MARGIN:-MARGIN, MARGIN:-MARGIN],
+        )
+        >= 1
+    )
+    kept = clear & patches.usable
+    for sigma in SIGMAS:
+        labels = winners(votes, sigma)
+        if all((labels[own] != c).sum() <= MOST_LOST * own.sum() for c, own in enumerate(kept)):
+            return sigma
+    return 0.0
+
+
+def least_area(diameter: float | None) -> float | None:
+    """Anything smaller than this many pixels is a speck. A thread is longer than it is thick."""
+    area = float(round(LEAST_AREA_SHARE * np.pi / 4 * (diameter or 0) ** 2))
+    return area if area > 1 else None

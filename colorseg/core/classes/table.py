@@ -1,0 +1,83 @@
+"""Any function of a colour at the cost of one look-up: a table of all 8-bit colours."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from colorseg.core.arrays import Array, FloatImage, Pixels
+from colorseg.core.jit import Kernel
+from colorseg.core.light import Light
+
+_CHUNK = 1 << 13  # colours that are worked out together, within the cache
+f32 = np.float32  # a plain literal would turn a kernel's arithmetic into float64
+
+
+class ColourTable:
+    """It fills as colours appear. Threads that race write the same values."""
+
+    def __init__(self, function: Callable[[Array], Array]) -> None:
+        """`function` maps levels (n, 3) to uint16 values that are not zero."""
+        self._function = function
+        self._entries = np.zeros(1 << 24, np.uint16)
+
+    def look_up(self, pixels: Pixels, light: Light, origin: tuple[int, int]) -> Array:
+        """The value of each pixel of a block, with the light undone and levels rounded to bytes."""
+        down, across = undoing(pixels, light, origin)
+        found = np.empty(pixels.shape, np.uint16)
+        misses = np.empty((found.size, 2), np.uint32)
+        count = _look_up(pixels.flat(), down, across, self._entries, found, misses)
+        if count:
+            places, codes = misses[:count].T
+            ordered = np.sort(codes)
+            new = ordered[np.r_[True, ordered[1:] != ordered[:-1]]]
+            for part in np.split(new, range(_CHUNK, len(new), _CHUNK)):
+                levels = part[:, None] >> np.array([16, 8, 0], np.uint32) & 255
+                self._entries[part] = self._function(levels.astype(np.float32))
+            found.ravel()[places] = self._entries[codes]
+        return found
+
+
+class Tables:
+    """A model's latest tables, each under a key such as its threshold."""
+
+    def __init__(self) -> None:
+        self._tables: dict[float, ColourTable] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Another process fills its own."""
+        return Tables, ()
+
+    def get(self, key: float, function: Callable[[Array], Array]) -> ColourTable:
+        if (table := self._tables.get(key)) is None:
+            table = ColourTable(function)
+            self._tables = dict([*self._tables.items()][-1:]) | {key: table}
+        return table
+
+
+def undoing(pixels: Pixels, light: Light, origin: tuple[int, int]) -> tuple[FloatImage, FloatImage]:
+    """Factors for each row, and for each value in a row, that give a block's corrected levels."""
+    y, x = (start + np.arange(size) for start, size in zip(origin, pixels.shape, strict=True))
+    return light.undo_down(y), light.undo_across(x).ravel() * f32(pixels.scale)
+
+
+@Kernel
+def _look_up(
+    values: Array, down: FloatImage, across: FloatImage, table: Array, found: Array, misses: Array
+) -> int:
+    height, width = found.shape
+    levels, codes = np.empty(3 * width, np.uint8), np.empty(width, np.uint32)
+    count = 0
+    for y in range(height):
+        row, factor, out = values[3 * width * y : 3 * width * (y + 1)], down[y], found[y]
+        for i in range(3 * width):
+            level = f32(row[i]) * across[i] * factor + f32(0.5)
+            level = level if level > f32(0) else f32(0)  # NaN too
+            levels[i] = np.int32(level if level < f32(255) else f32(255))
+        for x in range(width):
+            codes[x] = levels[3 * x] << 16 | levels[3 * x + 1] << 8 | levels[3 * x + 2]
+        for x in range(width):
+            out[x] = entry = table[codes[x]]
+            if entry == 0:
+                misses[count, 0], misses[count, 1] = width * y + x, codes[x]
+                count += 1
+    return count

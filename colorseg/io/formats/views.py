@@ -1,0 +1,23 @@
+"""The sample of a plane from which its light is estimated."""
+
+import math
+
+from colorseg.core.light import View
+from colorseg.io.formats.image import Image
+
+SLIDE_PIXELS = 1 << 26  # a larger plane was scanned or stitched, so no one lens shades it
+_ENOUGH = 256  # pixels that are not transparent; with fewer, the lattice is made finer
+
+
+def view_of(image: Image, plane: int) -> View:
+    """About a thousand pixels, spread over the plane. They depend on the image alone."""
+    for side in (32, 128):
+        pixels, x, y = image.sample(plane, side=side)
+        if (valid := pixels.valid_mask()).sum() >= _ENOUGH:
+            break
+    shape = image.at(plane).frame.shape
+    return View(pixels[valid].levels(), y[valid], x[valid], shape, is_shaded(shape))
+
+
+def is_shaded(shape: tuple[int, int]) -> bool:
+    return math.prod(shape) <= SLIDE_PIXELS

@@ -1,0 +1,76 @@
+"""Which light to undo in a plane, and when not to trust the estimate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from colorseg.classifiers import Classifier
+from colorseg.core.light import Light, Palette, View
+
+TRUSTED_EXPOSURE, TRUSTED_IMBALANCE = 2.0, 1.5  # factors; a larger correction gets a warning
+MOST_EXPOSURE = 4.0  # beyond this factor, nothing is corrected
+NOTED_CHANGE = 1.25  # an uncorrected plane gets a warning from this exposure or imbalance on
+AREA_TOLERANCE = 0.1, 0.01  # two areas differ beyond this share of the larger, and of the plane
+RIVAL_TOLERANCE = 0.5, 0.1  # the same, for two lights that explain a plane equally well
+
+
+@dataclass(frozen=True)
+class Lighting:
+    light: Light  # to undo
+    exposure: float | None = None  # that was found, whether or not it is undone
+    warning: str | None = None
+
+
+def correct_light(model: Classifier, view: View) -> Lighting:
+    """`--light auto`. Where the plane cannot decide, it is left as it is."""
+    light, *rivals = _estimate(model, view)
+    found = f"exposure {light.exposure:.2f}, channels {light.imbalance:.2f} apart"
+    factor = max(light.exposure, 1 / light.exposure)
+    if factor > MOST_EXPOSURE:
+        side = "darker" if light.exposure < 1 else "brighter"
+        warning = f"it is far {side} than the training images, and not corrected; check the lamp"
+        return Lighting(Light(), light.exposure, warning)
+    if any(_areas_differ(model, view, light, rival, RIVAL_TOLERANCE) for rival in rivals):
+        warning = "its light cannot be told from its specimen, and is not corrected"
+        return Lighting(Light(), light.exposure, warning)
+    if factor > TRUSTED_EXPOSURE or light.imbalance > TRUSTED_IMBALANCE:
+        return Lighting(light, light.exposure, f"its correction is too large to trust ({found})")
+    return Lighting(light, light.exposure)
+
+
+def check_light(model: Classifier, view: View) -> Lighting:
+    """`--light fixed`: warn if the light has changed much, or enough to move the area."""
+    light = _estimate(model, view)[0]
+    is_far = max(light.exposure, 1 / light.exposure, light.imbalance) > NOTED_CHANGE
+    if is_far or _areas_differ(model, view, light, Light(), AREA_TOLERANCE):
+        warning = f"its light differs from the training images' (exposure {light.exposure:.2f})"
+        return Lighting(Light(), light.exposure, f"{warning}, and is not corrected")
+    return Lighting(Light(), light.exposure)
+
+
+def palette_of(model: Classifier) -> Palette | None:
+    """A model of format 1 has only a Gaussian for each class, which makes a rough palette."""
+    if model.reference is not None:
+        return model.reference.palette
+    return model.scene.palette
+
+
+def _estimate(model: Classifier, view: View) -> list[Light]:
+    palette = palette_of(model)
+    assert palette is not None
+    step = model.reference.step if model.reference else 1 / model.scene.display_gain
+    return palette.estimate(view._replace(levels=view.levels / step))
+
+
+def _areas_differ(
+    model: Classifier, view: View, one: Light, other: Light, tolerance: tuple[float, float]
+) -> bool:
+    """Whether some class covers another share of the view under the two lights."""
+    areas = np.array(
+        [
+            (model.margins(view.under(light), model.threshold or 0) > 0).sum(axis=1)
+            for light in (one, other)
+        ]
+    )
+    allowed = np.maximum(tolerance[0] * areas.max(axis=0), tolerance[1] * len(view.levels))
+    return bool((np.ptp(areas, axis=0) > allowed).any())

@@ -1,0 +1,56 @@
+"""Bring the training images under one light, and record what they look like there."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from colorseg.classifiers.reference import Reference
+from colorseg.core.arrays import Array, FloatImage
+from colorseg.core.classes.colours import ColourSample
+from colorseg.core.classes.gamut import Gamut
+from colorseg.core.light import CLIPPED, LIT, Light, Palette
+from colorseg.core.patches import MARGIN, SIDE
+from colorseg.train.sample import Sample
+
+
+def even_out(sample: Sample) -> Palette | None:
+    """Undo each plane's light in the sample's squares and crops, and scale them to 8 bits."""
+    views = {key: v._replace(levels=v.levels / sample.step) for key, v in sample.views.items()}
+    seen = [view for view in views.values() if len(view.levels)]
+    is_lit = seen and np.quantile(np.vstack([v.levels for v in seen]).max(axis=1), 0.75) > LIT
+    palette = Palette.learn(seen) if is_lit else None
+    lights = {key: palette.estimate(view)[0] if palette else Light() for key, view in views.items()}
+
+    def undo(colours: FloatImage, light: Light, rows: Array, columns: Array) -> None:
+        colours *= light.undo_down(rows)[..., None, None] / np.float32(sample.step)
+        colours *= light.undo_across(columns)[..., None, :, :]
+
+    offsets = np.arange(-MARGIN, SIDE + MARGIN)
+    for patches in (sample.scene, *sample.marked):
+        keys = np.column_stack([patches.place["image"], patches.place["plane"]])
+        starts = np.flatnonzero(np.diff(keys, axis=0, prepend=[[-1, -1]]).any(axis=1))
+        for run in map(slice, starts, [*starts[1:], len(patches)]):
+            rows, columns = (patches.place[side][run, None] + offsets for side in ("top", "left"))
+            undo(patches.colours[run], lights[tuple(keys[run.start])], rows, columns)
+    for image, plane, (top, left, bottom, right), pixels in sample.crops:
+        undo(pixels.values, lights[image, plane], np.arange(top, bottom), np.arange(left, right))
+    return palette
+
+
+def reference_of(sample: Sample, palette: Palette | None, colours: ColourSample) -> Reference:
+    clipped = [(v.levels / sample.step).max(axis=1) for v in sample.views.values() if len(v.levels)]
+    return Reference(
+        sample.step,
+        palette,
+        Gamut.around(colours),
+        max((float((levels >= CLIPPED).mean()) for levels in clipped), default=0),
+        sample.icc_profile or b"",
+        sample.flat,
+    )
+
+
+def with_margins(reference: Reference, margins: Array, weights: Array) -> Reference:
+    """Add how much of the training images is object, and how much is near a boundary."""
+    inside = margins.max(axis=0)
+    borderline, area = (float(weights @ side) for side in (np.abs(inside) < 1, inside > 0))
+    return replace(reference, borderline=borderline, area=area)
