@@ -228,6 +228,7 @@ def test_shapes_off_the_image_are_reported(cells, models):
     (row,) = colorseg.detect(models["plane"], cells[0], within="r.geojson").rows
     assert row["status"] == "warning" and "1 of 2 shapes of r.geojson" in row["message"]
     assert "off the image: far" in run(f"evaluate {save('m.png', BOX)} --truth r.geojson").stderr
+    assert "off the image: far" in run("fit in/a.tif --outside r.geojson -o new.json").stderr
 
 
 def test_a_class_of_our_own_result_is_picked_by_name():

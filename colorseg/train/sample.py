@@ -1,5 +1,6 @@
 """Draw a seeded sample of bounded size from any number of images of any size."""
 
+import logging
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -38,6 +39,9 @@ class Crop(NamedTuple):
     plane: int
     window: Window
     pixels: Pixels
+
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -101,6 +105,9 @@ class Training:
                 image = stack.enter_context(open_image(source.image, self.reading))
                 limit = stack.enter_context(source.within.over(image))
                 regions = [stack.enter_context(union(rois, image)) for rois in source.rois]
+                for drawn in filter(None, [limit, *regions]):
+                    for warning in drawn.warnings:
+                        log.warning("%s: %s", name, warning)
                 image = corrected(image, profile, flat, to_white=self.method == "default")
                 squares = Squares(image, regions, limit, inner)
                 found = Sample([name], Patches.blank(0), [], [], storage=image.storage)
