@@ -18,7 +18,9 @@ PALETTE_COLOURS = 12
 # Priors, as standard deviations of the logarithm: the exposure; each channel alone; red against
 # blue, as lamps differ; and each term of the shading.
 EXPOSURE_SPREAD, CHANNEL_SPREAD, WARMTH_SPREAD, SHADING_SPREAD = 0.25, 0.04, 0.04, 0.1
-EVIDENCE = 20.0  # a sample counts as this many independent pixels against the priors
+# Against the priors, a sample counts as this many independent pixels: few while the light is
+# chosen among its rivals, and more while it is refined.
+EVIDENCE, FINE_EVIDENCE = 30.0, 200.0
 SHARES_PULL = 0.4  # of the training images' shares of the colours, against the image's own
 FOREIGN_DENSITY = 1e-3  # of colours that are in no palette, so that they do not steer the light
 FAINT_SHADING = 0.035  # an uneven specimen alone can look like this much
@@ -27,7 +29,7 @@ LIT = 20.0  # levels; darker colours show no light to judge by
 _DEGREES = 5  # of freedom of Student's t; `_fit` has the exponent (5 + 3) / 2 = 4 built in
 _T_NORM = 0.0854  # Γ(4) / (Γ(5/2) (5π)^(3/2))
 _LEAST_SPREAD, _NOISE, _DARKEST = 0.02, 1.5, 2.0  # of a colour's logarithm; levels; levels
-_COARSE_STEPS, _FINE_STEPS, _OVER_RELAXATION = 4, 8, 1.5
+_COARSE_STEPS, _FINE_STEPS, _OVER_RELAXATION = 6, 12, 1.7
 _RIVAL_ODDS = 1.0  # a second light is a rival if its log posterior is within this of the best
 _FEWEST_PIXELS = 16
 _ROW, _COLUMN = np.triu_indices(3)
@@ -125,7 +127,9 @@ class Palette:
             scatter = (offsets * pulls[..., None]).mT @ offsets / members.sum(axis=1)[:, None, None]
             floor = _LEAST_SPREAD**2 + (_NOISE / np.exp(means)) ** 2
             palette = cls(members.mean(axis=1), means, scatter + floor[:, None] * np.eye(3))
-            closeness = palette._closeness(logs.T[None])[0]
+            closeness = palette._closeness((logs - palette._middle).T[None].astype("f4"))[0].astype(
+                float
+            )
             members = (palette.shares * palette._peaks)[:, None] * closeness**4
             members /= members.sum(axis=0)
             pulls = members * closeness * (_DEGREES + 3) / _DEGREES
@@ -147,50 +151,61 @@ class Palette:
         starts[2, 3:] = np.linalg.solve(terms @ terms.T + np.eye(3), terms @ brightness)
 
         shares = np.tile(self.shares, (len(starts), 1))
-        found, shares, odds = self._fit(logs[:, ::3], terms[:, ::3], starts, shares, _COARSE_STEPS)
+        found, shares, odds = self._fit(
+            logs[:, ::3], terms[:, ::3], starts, shares, _COARSE_STEPS, EVIDENCE
+        )
         order = [k for k in np.argsort(-odds, kind="stable") if odds[k] > odds.max() - _RIVAL_ODDS]
-        best = self._fit(logs, terms, found[order[:1]], shares[order[:1]], _FINE_STEPS)[0]
+        best = self._fit(
+            logs, terms, found[order[:1]], shares[order[:1]], _FINE_STEPS, FINE_EVIDENCE
+        )[0]
         return [Light(p[:3], _shrunk(p[3:]), view.shape) for p in (best[0], *found[order[1:]])]
 
     def _fit(
-        self, logs: Floats, terms: Floats, lights: Floats, shares: Floats, steps: int
+        self, logs: Array, terms: Array, lights: Floats, shares: Floats, steps: int, evidence: float
     ) -> tuple[Floats, Floats, Floats]:
         """EM for several lights (s, 6) at once. Returns them, their shares and log posteriors.
 
         The M step is weighted least squares for the three gains and three terms of shading.
         """
-        precisions, weight = self._precisions, EVIDENCE / logs.shape[1]
-        pulled_means = np.einsum("kij,kj->ki", precisions, self.means)
-        row_sums = precisions.sum(axis=2)
+        precisions, weight = self._precisions, evidence / logs.shape[1]
+        pulled_means = np.einsum("kij,kj->ki", precisions, self.means - self._middle)
+        along_grey = np.c_[precisions.sum(axis=2), -pulled_means.sum(axis=1)].T.astype("f4")
+        logs, terms = (logs - self._middle[:, None]).astype("f4"), terms.astype("f4")
         normal = np.empty((len(lights), 6, 6))
         for step in range(steps + 1):
-            corrected = logs - lights[:, :3, None] - (lights[:, 3:] @ terms)[:, None]
+            now = lights.astype("f4")
+            corrected = logs - now[:, :3, None] - (now[:, 3:] @ terms)[:, None]
             closeness = self._closeness(corrected)
-            members = np.square(np.square(closeness)) * (shares * self._peaks)[..., None]
+            members = np.square(np.square(closeness))
+            members *= (shares * self._peaks).astype("f4")[..., None]
             density = members.sum(axis=1, keepdims=True) + FOREIGN_DENSITY
             if step == steps:
                 break
             members /= density
             shares = (members.mean(axis=2) + SHARES_PULL * self.shares) / (1 + SHARES_PULL)
-            pulls = members * closeness * (weight * (_DEGREES + 3) / _DEGREES)
-            totals, along_grey = pulls.sum(axis=2), row_sums.T @ pulls
+            pulls = members * closeness
+            totals, sums = pulls.sum(axis=2), along_grey @ pulls
             normal[:, :3, :3] = (totals @ precisions.reshape(-1, 9)).reshape(-1, 3, 3)
-            normal[:, :3, 3:] = along_grey @ terms.T
+            normal[:, :3, 3:] = sums[:, :3] @ terms.T
             normal[:, 3:, :3] = normal[:, :3, 3:].mT
-            normal[:, 3:, 3:] = (terms * along_grey.sum(axis=1, keepdims=True)) @ terms.T
+            normal[:, 3:, 3:] = (terms * sums[:, :3].sum(axis=1, keepdims=True)) @ terms.T
             of_gains = np.einsum("kij,skj->si", precisions, pulls @ corrected.mT)
-            of_shading = (along_grey * corrected).sum(axis=1) - pulled_means.sum(axis=1) @ pulls
+            of_shading = (sums[:, :3] * corrected).sum(axis=1) + sums[:, 3]
             residual = np.hstack([of_gains - totals @ pulled_means, of_shading @ terms.T])
-            change = np.linalg.solve(normal + _PRIOR, (residual - lights @ _PRIOR)[..., None])
+            prior = _PRIOR / (weight * (_DEGREES + 3) / _DEGREES)
+            change = np.linalg.solve(normal + prior, (residual - lights @ prior)[..., None])
             lights = lights + _OVER_RELAXATION * change[..., 0]
         odds = weight * np.log(density).sum(axis=(1, 2)) - (lights @ _PRIOR * lights).sum(1) / 2
         return lights, shares, odds + EVIDENCE * SHARES_PULL * np.log(shares) @ self.shares
 
-    def _closeness(self, logs: Floats) -> Floats:
-        """1 / (1 + d² / degrees) as (s, k, n), for Mahalanobis distances d of logs (s, 3, n)."""
-        ones = np.ones((len(logs), 1, logs.shape[2]))
+    def _closeness(self, logs: FloatImage) -> FloatImage:
+        """1 / (1 + d² / degrees) as (s, k, n), for the Mahalanobis distances d of logs (s, 3, n).
+
+        The logs are less the palette's middle, so that single precision is enough.
+        """
+        ones = np.ones((len(logs), 1, logs.shape[2]), "f4")
         monomials = np.concatenate([logs[:, _ROW] * logs[:, _COLUMN], logs, ones], axis=1)
-        closeness: Floats = 1 / (self._quadratics @ monomials)
+        closeness: FloatImage = 1 / (self._quadratics @ monomials)
         return closeness
 
     @cached_property
@@ -198,11 +213,12 @@ class Palette:
         return np.asarray(np.linalg.inv(self.covariances), float)
 
     @cached_property
-    def _quadratics(self) -> Floats:
-        pulled = np.einsum("kij,kj->ki", self._precisions, self.means)
+    def _quadratics(self) -> FloatImage:
+        means = self.means - self._middle
+        pulled = np.einsum("kij,kj->ki", self._precisions, means)
         squares = self._precisions[:, _ROW, _COLUMN] * np.where(_ROW == _COLUMN, 1, 2)
-        constants = (pulled * self.means).sum(axis=1) + _DEGREES
-        return np.column_stack([squares, -2 * pulled, constants]) / _DEGREES
+        constants = (pulled * means).sum(axis=1) + _DEGREES
+        return (np.column_stack([squares, -2 * pulled, constants]) / _DEGREES).astype("f4")
 
     @cached_property
     def _peaks(self) -> Floats:
