@@ -35,7 +35,7 @@ def test_the_demo_ends_with_a_report(tmp_path):
     shutil.copytree(ROOT / "sample_images", tmp_path / "sample_images")
     installed = ["--assume-old=.venv/has-base", f"BIN={Path(sys.executable).parent}"]
     subprocess.run(["make", "-f", ROOT / "Makefile", *installed, "demo"], cwd=tmp_path, check=True)
-    assert "3 ok" in (tmp_path / "demo/report.html").read_text()
+    assert "OK: 3" in (tmp_path / "demo/report.html").read_text()
     assert (tmp_path / "demo/features/ihc_dp.tif").exists()
 
 

@@ -19,9 +19,11 @@ class Reference:
     gamut: Gamut
     clipped: float  # the largest share of an image's pixels that was clipped
     icc_profile: bytes  # empty for sRGB
+    misfit: float  # of their colours to the palette
     flat: bool  # whether the images were divided by a picture of the empty field
     borderline: float = 0.0  # the share of pixels near a boundary
     area: float = 0.0  # the share of pixels that are object
+    depth: float = 0.0  # their mean margin
 
     def as_8_bits(self, pixels: Pixels) -> Pixels:
         return Pixels(pixels.values, pixels.scale / self.step, pixels.valid)
@@ -50,7 +52,9 @@ class Reference:
             Gamut(fields.numbers(gamut, "centres", fields.length(gamut, "centres"), 3)),
             fields.number(part, "clipped"),
             base64.b64decode(part["icc_profile"], validate=True),
+            fields.number(part, "misfit"),
             part["flat"] is True,
             fields.number(part, "borderline"),
             fields.number(part, "area"),
+            fields.number(part, "depth"),
         )

@@ -20,7 +20,7 @@ PALETTE_COLOURS = 12
 EXPOSURE_SPREAD, CHANNEL_SPREAD, WARMTH_SPREAD, SHADING_SPREAD = 0.25, 0.04, 0.04, 0.1
 # Against the priors, a sample counts as this many independent pixels: few while the light is
 # chosen among its rivals, and more while it is refined.
-EVIDENCE, FINE_EVIDENCE = 30.0, 200.0
+EVIDENCE, FINE_EVIDENCE = 25.0, 80.0
 SHARES_PULL = 0.4  # of the training images' shares of the colours, against the image's own
 FOREIGN_DENSITY = 1e-3  # of colours that are in no palette, so that they do not steer the light
 FAINT_SHADING = 0.035  # an uneven specimen alone can look like this much
@@ -159,6 +159,11 @@ class Palette:
             logs, terms, found[order[:1]], shares[order[:1]], _FINE_STEPS, FINE_EVIDENCE
         )[0]
         return [Light(p[:3], _shrunk(p[3:]), view.shape) for p in (best[0], *found[order[1:]])]
+
+    def misfit(self, levels: Array) -> float:
+        """The mean of log(1 + d² / degrees), for each colour's distance d from its nearest."""
+        logs = (_logarithms(levels) - self._middle).T[None].astype("f4")
+        return float(-np.log(self._closeness(logs)[0].max(axis=0)).mean())
 
     def _fit(
         self, logs: Array, terms: Array, lights: Floats, shares: Floats, steps: int, evidence: float

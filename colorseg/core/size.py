@@ -27,11 +27,19 @@ def typical_diameter(masks: Iterable[Mask]) -> float | None:
     >>> round(typical_diameter([np.hypot(y - 30, x - 30) < 10]))
     22
     """
-    radii = np.sort(np.concatenate([np.empty(0), *map(_inscribed_radii, masks)]))
+    return diameter_at(inscribed_radii(masks), 0.5)
+
+
+def inscribed_radii(masks: Iterable[Mask]) -> Floats:
+    return np.concatenate([np.empty(0), *map(_inscribed_radii, masks)])
+
+
+def diameter_at(radii: Floats, quantile: float) -> float | None:
+    """The diameter of the objects at a quantile of the discs' total area."""
     if not len(radii):
         return None
-    weights = np.cumsum(radii**2)
-    return 2 * _ROUNDNESS * float(radii[np.searchsorted(weights, weights[-1] / 2)])
+    radius = np.quantile(radii, quantile, weights=radii**2, method="inverted_cdf")
+    return 2 * _ROUNDNESS * float(radius)
 
 
 def _inscribed_radii(mask: Mask) -> Floats:

@@ -8,6 +8,7 @@ from colorseg.classifiers import Classifier
 from colorseg.core.light import Light, Palette, View
 
 TRUSTED_EXPOSURE, TRUSTED_IMBALANCE = 2.0, 1.5  # factors; a larger correction gets a warning
+TRUSTED_SLOPE = 0.25  # of the shading's logarithm, from the centre to a side
 MOST_EXPOSURE = 4.0  # beyond this factor, nothing is corrected
 NOTED_CHANGE = 1.25  # an uncorrected plane gets a warning from this exposure or imbalance on
 AREA_TOLERANCE = 0.1, 0.01  # two areas differ beyond this share of the larger, and of the plane
@@ -35,6 +36,8 @@ def correct_light(model: Classifier, view: View) -> Lighting:
         return Lighting(Light(), light.exposure, warning)
     if factor > TRUSTED_EXPOSURE or light.imbalance > TRUSTED_IMBALANCE:
         return Lighting(light, light.exposure, f"its correction is too large to trust ({found})")
+    if np.hypot(*light.shading[:2]) > TRUSTED_SLOPE:
+        return Lighting(light, light.exposure, "one side of it is far darker; check for a shadow")
     return Lighting(light, light.exposure)
 
 

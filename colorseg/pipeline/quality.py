@@ -1,15 +1,13 @@
 """How each plane compares with the training images, and the warnings that follow."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from colorseg.classifiers import Classifier
-from colorseg.core.arrays import Array
-from colorseg.core.classes.colours import to_roots
-from colorseg.core.light import CLIPPED, Light, View
+from colorseg.core.light import Light, View
 from colorseg.core.scene import Likeness, brightness
 from colorseg.errors import ColorsegError
 from colorseg.io.formats.image import Image
@@ -20,15 +18,9 @@ from colorseg.io.regions import Region
 from colorseg.measure.table import Row, warn
 from colorseg.pipeline.lighting import Lighting, check_light, correct_light, palette_of
 from colorseg.pipeline.settings import Settings
+from colorseg.pipeline.warnings import colour_warnings
 
 _SAMPLED = 1500  # pixels
-MOST_FOREIGN = 0.03  # of the pixels; it could be specimen that training never saw
-BLACK = 16.0  # levels; darker pixels are padding or the surround of the field, and no specimen
-MOST_NEWLY_CLIPPED = 0.1  # of the pixels, beyond the training images' share
-# The pixels near a boundary may be this share of the plane, or this many times as many for the
-# object's area as in training.
-FEW_BORDERLINE, MOST_BORDERLINE = 0.015, 3.0
-_USUAL_BORDERLINE = 0.5  # for the object's area, where a model does not say
 
 
 @dataclass(frozen=True)
@@ -80,46 +72,9 @@ class PlaneQuality:
             lighting = check_light(model, view)
         levels = view.under(lighting.light)
         likeness = model.scene.compare(levels)._replace(bright=brightness(view.levels))
-        warnings = [lighting.warning, *self._warnings(view.levels, levels, likeness)]
+        warnings = [lighting.warning, likeness.warning if model.reference is None else None]
+        warnings += colour_warnings(model, view.levels, levels, lighting.exposure, self._threshold)
         return QualityReport(likeness, lighting.exposure, list(filter(None, warnings)))
-
-    def _warnings(self, stored: Array, levels: Array, likeness: Likeness) -> Iterator[str | None]:
-        model, reference = self.classifier, self.classifier.reference
-        if reference is None:
-            yield likeness.warning
-            was_clipped = 1.0 if model.scene.bright >= CLIPPED else 0.0
-        else:
-            is_foreign = reference.gamut.is_foreign(to_roots(levels / reference.step))
-            is_black = stored.max(axis=1) < BLACK * reference.step
-            if (share := (is_foreign & ~is_black).mean()) > MOST_FOREIGN or is_foreign.all():
-                yield (
-                    f"{max(share, is_foreign.all()):.0%} of it is like nothing in the training "
-                    "images, and is left out; if that is specimen, mark it and fit again"
-                )
-            levels, was_clipped = levels[~is_foreign], reference.clipped
-        clipped = (stored.max(axis=1) >= CLIPPED).mean()
-        if model.scene.bright < 256 and clipped > was_clipped + MOST_NEWLY_CLIPPED:
-            yield f"{clipped:.0%} of it is clipped at white; lower the exposure"
-        if self._threshold is not None and len(levels):
-            yield self._borderline(model.margins(levels, self._threshold))
-
-    def _borderline(self, margins: Array) -> str | None:
-        """A weak or faded stain lies near the boundary, where a clear one leaves a gap."""
-        if not len(margins):
-            return None
-        inside, reference = margins.max(axis=0), self.classifier.reference
-        borderline, area = (np.abs(inside) < 1).mean(), (inside > 0).mean()
-        usual_share, usual_ratio = 0.0, _USUAL_BORDERLINE
-        if reference is not None:
-            usual_share = reference.borderline
-            usual_ratio = reference.borderline / max(reference.area, 1e-3)
-        allowed = max(MOST_BORDERLINE * usual_ratio, _USUAL_BORDERLINE) * area
-        if borderline <= max(allowed, usual_share + FEW_BORDERLINE):
-            return None
-        return (
-            f"its area hangs on the threshold: {borderline:.1%} of it is borderline, beside "
-            f"{area:.1%} of object; check for a weak or faded stain"
-        )
 
 
 def quality_rows(

@@ -9,7 +9,6 @@ from colorseg.classifiers import ClassModel, MixtureModel
 from colorseg.core.classes import smoothing
 from colorseg.core.classes.colours import ColourSample, to_levels, to_roots
 from colorseg.core.scene import Scene
-from colorseg.core.size import typical_diameter
 from colorseg.errors import UsageError, blame
 from colorseg.io.formats.image import ImageLike, Reading
 from colorseg.io.regions import Rois, Within
@@ -94,8 +93,6 @@ def fit_default(
         * crop.pixels.valid_mask()
         for crop in sample.crops
     ]
-    objects = range(1, len(classes.objects) + 1)
-    diameter = typical_diameter(crop == k for crop in crops for k in objects)
     means = [seen[labels == c if c in labels else ...].mean for c in range(boundary.count)]
     x = sample.scene.points(sample.scene.usable, POINTS // 8)[0]
     model = ClassModel(
@@ -106,8 +103,7 @@ def fit_default(
         reference_of(sample, palette, seen),
         Scene.fit(step * x, boundary.label(to_roots(x)), sample.floor, sample.storage),
         sigma,
-        diameter and round(diameter, 1),
-        smoothing.least_area(diameter),
+        *smoothing.object_sizes(crops, len(classes.objects)),
     )
     margins = model.margins(step * to_levels(learnt.scene.colours), 0)
     report = {

@@ -45,12 +45,14 @@ def reference_of(sample: Sample, palette: Palette | None, colours: ColourSample)
         Gamut.around(colours),
         max((float((levels >= CLIPPED).mean()) for levels in clipped), default=0),
         sample.icc_profile or b"",
+        palette.misfit(sample.scene.points(sample.scene.usable, 4096)[0]) if palette else 0.0,
         sample.flat,
     )
 
 
 def with_margins(reference: Reference, margins: Array, weights: Array) -> Reference:
-    """Add how much of the training images is object, and how much is near a boundary."""
+    """Add how much of the training images is object, how clearly, and how much is borderline."""
     inside = margins.max(axis=0)
     borderline, area = (float(weights @ side) for side in (np.abs(inside) < 1, inside > 0))
-    return replace(reference, borderline=borderline, area=area)
+    depth = float(weights @ inside.clip(0)) / (area or 1)
+    return replace(reference, borderline=borderline, area=area, depth=depth)

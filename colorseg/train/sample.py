@@ -26,7 +26,7 @@ from colorseg.train.squares import Squares
 POINTS = 1 << 15  # colours of the scene, or of an ROI, that the papers' methods work on
 _SCENE_PATCHES = 1536  # also of all labels together
 _MARKED_PATCHES = 512  # of each kind
-_CROPS, _CROPPED_PIXELS = 4, 400_000  # at most, and in all
+_CROPS, _CROPPED_PIXELS = 3, 500_000  # images at most, and pixels in all
 
 # How ROIs are sampled: each box or shape alike; all by area; or as labels, which cover a class.
 Sampling = Literal["marks", "area", "labels"]
@@ -96,13 +96,12 @@ class Training:
             len(sources)
         )
         cropped = [with_roi[i] for i in spread_out(len(with_roi), _CROPS)]
-        profile = self._profile(sources[0].image)
         flat = None if self.flat is None else Flat.open(self.flat, self.reading)
 
         def read(i: int) -> Sample:
             source, name = sources[i], name_of(sources[i].image)
             with ExitStack() as stack, blame(name):
-                image = stack.enter_context(open_image(source.image, self.reading))
+                image = stack.enter_context(open_image(source.image, self.reading)) if i else first
                 limit = stack.enter_context(source.within.over(image))
                 regions = [stack.enter_context(union(rois, image)) for rois in source.rois]
                 for drawn in filter(None, [limit, *regions]):
@@ -125,7 +124,8 @@ class Training:
                     _add_views(found, i, image, len(cropped) if i in cropped else 0)
                 return found
 
-        with threads(self.jobs) as workers:
+        with open_image(sources[0].image, self.reading) as first, threads(self.jobs) as workers:
+            profile = (first.icc_profile or b"") if self.method == "default" else None
             serial = workers.serial()
             outer, inner = (workers, serial) if len(sources) > 1 else (serial, workers)
             sample = _merged(list(outer.map(read, range(len(sources)))))
@@ -133,13 +133,6 @@ class Training:
             raise FileError(describe(sample.names), "no pixel is left to learn from")
         sample.icc_profile, sample.flat = profile, self.flat is not None
         return sample
-
-    def _profile(self, first: ImageLike) -> bytes | None:
-        """The colour profile of the first image; empty for sRGB. None: convert nothing."""
-        if self.method == "published":
-            return None
-        with open_image(first, self.reading) as image:
-            return image.icc_profile or b""
 
 
 def marked_colours(patches: Patches, rois: Rois, fewest: int = 4) -> Floats:
@@ -154,23 +147,21 @@ def marked_colours(patches: Patches, rois: Rois, fewest: int = 4) -> Floats:
 
 
 def _add_views(sample: Sample, index: int, image: Image, crops: int) -> None:
-    """Add a view of each plane that was drawn from, and a crop if this image is one of `crops`."""
+    """Add a view of each plane drawn from and, if the image is one of `crops`, a crop at each kind."""
     for patches in (sample.scene, *sample.marked):
         patches.place["image"] = index
         for plane in np.unique(patches.place["plane"]).tolist():
             if (index, plane) not in sample.views:
                 sample.views[index, plane] = view_of(image, plane)
-    if crops:
-        around = next(patches for patches in (*sample.marked, sample.scene) if len(patches))
+    kinds = [patches for patches in sample.marked if len(patches)] or [sample.scene]
+    for around in kinds if crops else []:
         _, plane, top, left, _ = around.place[len(around) // 2].tolist()
-        side = math.isqrt(_CROPPED_PIXELS // crops)
-        frame = image.at(plane).frame
+        side, frame = math.isqrt(_CROPPED_PIXELS // crops // len(kinds)), image.at(plane).frame
         y, x = np.clip(np.add([top, left], (SIDE - side) // 2), 0, np.subtract(frame.shape, side))
         window = Window(int(y), int(x), int(y + side), int(x + side)) & frame
         pixels = image.read(plane, window)
-        sample.crops.append(
-            Crop(index, plane, window, Pixels(np.nan_to_num(pixels.levels()), 1, pixels.valid))
-        )
+        levels = np.nan_to_num(pixels.levels())
+        sample.crops.append(Crop(index, plane, window, Pixels(levels, 1, pixels.valid)))
 
 
 def _merged(parts: list[Sample]) -> Sample:

@@ -12,8 +12,9 @@ from colorseg.core.classes.kmeans import kmeans, nearest
 from colorseg.core.classes.mixture import Marks
 
 SCENE_COLOURS = 10  # seeds, each of which grows into a class as a mark would
-_SEEDED_PIXELS, _SURVEYED_PIXELS = 24, 1024
-_SAME_COLOUR = 12.0  # units of roots
+_SEEDED_PIXELS, _SURVEYED_PIXELS = 100, 1024
+RARE, RARITY_PENALTY = 0.03, 0.5  # a colour rarer than this share is likelier dirt than the object
+_SAME_COLOUR = 30.0  # units of roots
 _SAME_CLASS = 0.7  # Dice
 _CHROMA_PLANE = np.array([[1, -1, 0], [1, 1, -2]]).T / np.sqrt([2, 6])
 
@@ -29,9 +30,8 @@ def marks_of_colour(scene: ColourSample, levels: Floats) -> Marks:
     """The pixels nearest to a colour, as marks of class 1."""
     distances = ((scene.denoised - to_roots(levels)) ** 2).sum(axis=1)
     closest = np.argsort(distances, kind="stable")[:_SEEDED_PIXELS]
-    return marks_at(
-        scene, closest[distances[closest] <= 4 * distances[closest[0]] + _SAME_COLOUR**2]
-    )
+    is_alike = distances[closest] <= 4 * distances[closest[0]] + _SAME_COLOUR**2
+    return marks_at(scene, closest[is_alike])
 
 
 def marks_at(scene: ColourSample, index: Array) -> Marks:
@@ -75,6 +75,7 @@ def _salience(sample: ColourSample, members: Mask) -> float:
     inside, outside = to_levels(sample[members].mean), to_levels(sample[~members].mean)
     is_glass = _is_glass(inside, outside)
     is_on_glass = _is_glass(outside, inside) and share < 2 / 3
+    gain += RARITY_PENALTY * min(float(np.log(share / RARE)), 0.0)
     return float(gain - 100 * (is_glass or (share > 0.5 and not is_on_glass)))
 
 

@@ -1,5 +1,7 @@
 """What `fit` learns of the objects' size: how much to smooth, and the least area to count."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from colorseg.core.arrays import Array, Integers, spread_out
@@ -7,11 +9,13 @@ from colorseg.core.classes.boundary import Boundary
 from colorseg.core.classes.colours import ColourSample, to_roots
 from colorseg.core.classes.votes import CLEAR_SHARE
 from colorseg.core.patches import MARGIN, Patches, smoothed
+from colorseg.core.size import diameter_at, inscribed_radii
 
 SIGMAS = (1.5, 1.0, 0.7)  # pixels; the first that keeps thin objects is taken
 MOST_LOST = 0.1  # of a class's clear pixels may change sides in the smoothing
 CLEAR_OF_NOISE = 4.0  # standard deviations
-LEAST_AREA_SHARE = 0.1  # of a disc of the typical diameter
+SMALL_OBJECTS, LEAST_AREA_SHARE = 0.2, 0.2  # a quantile of the area; a share of one such object
+LARGEST_SPECK = 200  # pixels
 _CHECKED_PATCHES = 96
 
 
@@ -65,7 +69,14 @@ def largest_sigma_keeping_thin_objects(
     return 0.0
 
 
-def least_area(diameter: float | None) -> float | None:
-    """Anything smaller than this many pixels is a speck. A thread is longer than it is thick."""
-    area = float(round(LEAST_AREA_SHARE * np.pi / 4 * (diameter or 0) ** 2))
-    return area if area > 1 else None
+def object_sizes(labels: Sequence[Integers], classes: int) -> tuple[float | None, float | None]:
+    """The typical diameter of the objects in label images, and the area under which is a speck.
+
+    That area suits the small objects of the class that has the smallest. A thread is longer than
+    it is thick, so it stays.
+    """
+    radii = [inscribed_radii(image == k + 1 for image in labels) for k in range(classes)]
+    typical = diameter_at(np.concatenate(radii), 0.5)
+    small = min(diameter_at(own, SMALL_OBJECTS) or 0 for own in radii)
+    area = float(min(round(LEAST_AREA_SHARE * np.pi / 4 * small**2), LARGEST_SPECK))
+    return typical and round(typical, 1), area if area > 1 else None
