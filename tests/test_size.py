@@ -7,6 +7,10 @@ from scipy import ndimage
 from colorseg.core import size
 
 
+def typical_diameter(masks):
+    return size.diameter_at(size.inscribed_radii(masks), 0.5)
+
+
 @given(st.integers(0, 999), st.floats(0.1, 0.99))
 def test_distances_equal_scipy(seed, share):
     field = ndimage.gaussian_filter(np.random.default_rng(seed).random((40, 55)), 2)
@@ -20,11 +24,11 @@ def test_specks_and_touching_do_not_change_the_typical_diameter(radius):
     y, x = np.mgrid[: 4 * radius, : 12 * radius]
     mask = np.any([np.hypot(y - 2 * radius, x - 1.8 * k * radius) < radius for k in range(1, 6)], 0)
     mask[1, ::3] = True
-    assert size.typical_diameter([mask, mask & False]) == pytest.approx(2.2 * radius, rel=0.08)
+    assert typical_diameter([mask, mask & False]) == pytest.approx(2.2 * radius, rel=0.08)
 
 
 def test_a_thread_gives_its_width_and_nothing_gives_none():
     mask = np.zeros((30, 200), bool)
-    assert size.typical_diameter([mask]) is None
+    assert typical_diameter([mask]) is None
     mask[10:14] = True
-    assert size.typical_diameter([mask]) == pytest.approx(4.4)
+    assert typical_diameter([mask]) == pytest.approx(4.4)

@@ -11,31 +11,23 @@ _MOST_PEAKS = 20_000  # of a mask; the smallest ones beyond that weigh next to n
 _ROUNDNESS = 1.1  # objects are no perfect discs, so the disc inside one is a tenth narrower
 
 
-def typical_diameter(masks: Iterable[Mask]) -> float | None:
-    """The diameter of a typical object, or the width of a typical thread, in pixels.
-
-    It is 1.1 times the median diameter of the largest discs that fit into the objects, weighted
-    by the discs' areas. So specks hardly count, and objects that touch count one by one.
-
-    Args:
-        masks: Boolean images (height, width), such as one for each training image or class.
-
-    Returns:
-        None if the masks are all empty.
-
-    >>> y, x = np.mgrid[:60, :60]
-    >>> round(typical_diameter([np.hypot(y - 30, x - 30) < 10]))
-    22
-    """
-    return diameter_at(inscribed_radii(masks), 0.5)
-
-
 def inscribed_radii(masks: Iterable[Mask]) -> Floats:
+    """The radii of the largest discs that fit into the objects of boolean images.
+
+    Objects that touch have one each, and a thread has a row of them.
+    """
     return np.concatenate([np.empty(0), *map(_inscribed_radii, masks)])
 
 
 def diameter_at(radii: Floats, quantile: float) -> float | None:
-    """The diameter of the objects at a quantile of the discs' total area."""
+    """The diameter of objects, or the width of threads, at a quantile of their discs' total area.
+
+    So specks hardly count. None if there are no objects.
+
+    >>> y, x = np.mgrid[:60, :60]
+    >>> round(diameter_at(inscribed_radii([np.hypot(y - 30, x - 30) < 10]), 0.5))
+    22
+    """
     if not len(radii):
         return None
     radius = np.quantile(radii, quantile, weights=radii**2, method="inverted_cdf")

@@ -13,7 +13,7 @@ from colorseg.core.light import CLIPPED
 MOST_FOREIGN = 0.03  # of the pixels; they could be specimen that training never saw
 BLACK = 16.0  # levels; darker pixels are padding or the surround of the field, and no specimen
 MOST_MISFIT = 0.4  # beyond that of the training images; see `Palette.misfit`
-MOST_NEWLY_CLIPPED, BRIGHTER = 0.05, 1.08  # a share of the pixels beyond training's; an exposure
+MOST_NEWLY_CLIPPED, BRIGHTER = 0.05, 1.02  # a share of the pixels beyond training's; an exposure
 LEAST_DEPTH = 0.6  # the object's mean margin, as a share of that in training
 FEW_PIXELS = 0.015  # a share of the plane from which on borderline pixels count
 MOST_BORDERLINE = 3.0  # times as many as in training, for the object's area

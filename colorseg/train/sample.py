@@ -147,7 +147,7 @@ def marked_colours(patches: Patches, rois: Rois, fewest: int = 4) -> Floats:
 
 
 def _add_views(sample: Sample, index: int, image: Image, crops: int) -> None:
-    """Add a view of each plane drawn from and, if the image is one of `crops`, a crop at each kind."""
+    """Add a view of each plane drawn from. An image that is one of `crops` gives crops too."""
     for patches in (sample.scene, *sample.marked):
         patches.place["image"] = index
         for plane in np.unique(patches.place["plane"]).tolist():
