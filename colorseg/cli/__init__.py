@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from colorseg import __version__
-from colorseg.cli import detect, evaluate, fit, fuse, locate_edge, train_weights, transform
+from colorseg.cli import detect, evaluate, fit, fuse, locate_edge, mark, train_weights, transform
 from colorseg.cli.output import say, show_notes
 from colorseg.errors import ColorsegError
 
@@ -69,5 +69,5 @@ def cli() -> None:
     show_notes()
 
 
-for _module in (fit, transform, train_weights, detect, evaluate, locate_edge, fuse):
+for _module in (mark, fit, transform, train_weights, detect, evaluate, locate_edge, fuse):
     cli.add_command(_module.command)

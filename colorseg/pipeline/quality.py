@@ -61,13 +61,17 @@ class PlaneQuality:
 
     def report(self) -> QualityReport | None:
         """None if no pixel counts."""
-        model, used = self.classifier, np.flatnonzero(self._used.values)
+        used = np.flatnonzero(self._used.values)
         if not len(used):
             return None
         rows, columns = np.divmod(used[:: len(used) // _SAMPLED or 1], self._used.values.shape[1])
         y, x = self._frame.top + self._step * rows, self._frame.left + self._step * columns
         view = View(self._colours.values[rows, columns], y, x, self._shape, is_shaded(self._shape))
-        lighting = self._lighting or Lighting(Light())
+        return self.assess(view)
+
+    def assess(self, view: View) -> QualityReport:
+        """The report on some pixels of the plane."""
+        model, lighting = self.classifier, self._lighting or Lighting(Light())
         if self._lighting is None and palette_of(model) is not None:
             lighting = check_light(model, view)
         levels = view.under(lighting.light)

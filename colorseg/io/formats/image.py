@@ -195,7 +195,7 @@ class Image(_View):
         """The pixels of a window. Safe to call from several threads."""
         picks = self._picks[self._planes[plane][0]]
         pixels = self._to_pixels(plane, *self._read(plane, window, picks))
-        return self._correct(pixels, window.within(self.frame))
+        return self.correct(pixels, window.within(self.frame))
 
     def with_corrections(self, corrections: Sequence[Correction]) -> Self:
         """The same image, with every pixel that is read or sampled passed through these."""
@@ -203,7 +203,8 @@ class Image(_View):
         view._corrections = corrections
         return view
 
-    def _correct(self, pixels: Pixels, place: Any) -> Pixels:
+    def correct(self, pixels: Pixels, place: Any) -> Pixels:
+        """Apply the corrections to stored pixels, which lie at the index `place` of a plane."""
         for correction in self._corrections:
             pixels = correction(pixels, place)
         return pixels
@@ -229,7 +230,7 @@ class Image(_View):
         columns = [xs] if keep else lattice.by_segment(xs, grain.left, grain.width)
         parts = [self._read_points(plane, y, x, keep) for y in rows for x in columns]
         values, valid, x, y = (np.concatenate(part) for part in zip(*parts, strict=True))
-        return Sample(self._correct(self._to_pixels(plane, values, valid), (y, x)), x, y)
+        return Sample(self.correct(self._to_pixels(plane, values, valid), (y, x)), x, y)
 
     def _read_points(
         self, plane: int, ys: Integers, xs: Integers, keep: bool

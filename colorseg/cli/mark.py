@@ -1,0 +1,45 @@
+from typing import Any
+
+import click
+
+from colorseg.cli import options, training
+from colorseg.cli.output import say
+
+
+@click.command("mark")
+@click.option("-o", "--output", required=True, type=options.FILE, help="The model to write.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="The port on 127.0.0.1, such as the one of ssh -L. Default: any that is free.",
+)
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option(
+    "--overwrite", is_flag=True, help="Replace a model or marks that this page did not write."
+)
+@options.images
+@options.flat
+@options.jobs
+def command(output: str, port: int, no_browser: bool, overwrite: bool, **given: Any) -> None:
+    """Paint a few pixels of each class in a browser, and watch the masks follow.
+
+    Marks are saved as they are made, in a folder beside the model, and the next call goes on
+    from them. Save writes the model. Ctrl-C ends the command.
+
+    \b
+    Example:
+      colorseg mark leaves/ -o model.json
+    """
+    from colorseg.mark.inputs import Inputs
+    from colorseg.mark.server import Server
+    from colorseg.mark.session import open_session
+
+    inputs = Inputs(training.training_images(given), **given)
+    with Server(port) as server, open_session(inputs, output, overwrite) as session:
+        click.echo(server.address)
+        say(f"Marks are kept in {session.folder.path}. Press Ctrl-C when you have saved.")
+        server.run(session, open_browser=not no_browser)
+        if session.has_unsaved_marks:
+            say(f"{output} lacks the latest marks. They are kept: run this again, and press Save.")

@@ -1,0 +1,1 @@
+"""`colorseg mark`: a local page on which the user paints the marks that `fit` learns from."""

@@ -1,0 +1,307 @@
+// The page's state and its requests. The server holds the marks; the page only sends edits.
+
+import { $, SPECIAL, keyOf, say, sentence, showClasses, showImages, showWarnings } from "./panels.js";
+import { Layer } from "./tiles.js";
+import { Viewer } from "./viewer.js";
+
+const STOPPED = "colorseg mark does not answer. Earlier marks are saved: start it again, and open its new address.";
+const LEAST_CHECKED = 20; // images, before the page goes to the worst of them
+
+const session = await request("session"); // with the version, the classes and the marked images
+let view = null; // the plane on screen: {image, plane, url, width, height, places, progress}
+let result = null; // of the latest fit, on that plane
+let offer = null; // the image that the model fits worst
+let chosen = session.classes.length > 2 ? session.classes[0].name : null;
+let edits = Promise.resolve(); // they reach the server in order
+let waiting = 0; // edits that have no answer yet
+let isFitting = false;
+let offerTimer = null;
+let wantsWorst = false; // asked for, and not yet known
+
+export const viewer = new Viewer($("view"), { onStroke: paint, onDraw: showStatus });
+
+async function request(path, body) {
+  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const response = await fetch(path, body && post).catch(() => null);
+  if (!response || response.status === 403) throw new Error(STOPPED);
+  const answer = await response.json().catch(() => ({ error: `the server failed (${response.status})` }));
+  if (!response.ok) throw new Error(answer.error);
+  return answer;
+}
+
+function fail(error) {
+  say("error", error instanceof TypeError ? STOPPED : sentence(error.message));
+}
+
+// Run an action after those before it. Then fit again.
+function enqueue(action) {
+  waiting++;
+  wantsWorst = false;
+  say("error", null);
+  render();
+  edits = edits.then(action).catch(fail).finally(() => {
+    waiting--;
+    update();
+  });
+  return edits;
+}
+
+async function edit(path, body = {}) {
+  Object.assign(session, await request(path, body));
+  if (!session.classes.some(({ name }) => name === chosen)) chosen = session.classes[0].name;
+  await loadMarks();
+}
+
+async function loadMarks() {
+  if (!viewer.image) return;
+  const { marks } = await request(`${view.url}/marks`);
+  const colours = new Map(session.classes.map(({ name, colour }) => [name, colour]));
+  viewer.marks = marks.map(({ name, rings }) => ({ colour: colours.get(name) ?? "#888888", rings }));
+}
+
+function paint(stroke) {
+  if (!chosen && !stroke.erases) return $("name").focus();
+  const [url, body] = [view.url, { ...stroke, name: stroke.erases ? null : chosen }];
+  viewer.pending.push(stroke);
+  viewer.showsMarks = true;
+  enqueue(() => edit(`${url}/paint`, body).finally(() => viewer.pending.shift()));
+}
+
+async function open(image, plane = 0) {
+  if (image < 0 || image >= session.images.length || (image === view?.image && plane === view.plane)) return;
+  const keepsZoom = image === view?.image && viewer.image;
+  const opened = (view = { image, plane, url: `images/${image}/${plane}`, places: keepsZoom ? view.places : [] });
+  result = offer = viewer.image = viewer.labels = null;
+  viewer.marks = [];
+  viewer.cancel();
+  render();
+  Object.assign(opened, await request(opened.url));
+  viewer.image = { width: opened.width, height: opened.height, tile: session.tile };
+  viewer.colours = new Layer(`${opened.url}/colours`, session.tile, () => viewer.redraw(), fail);
+  if (keepsZoom?.width !== opened.width || keepsZoom?.height !== opened.height) viewer.showWhole();
+  await loadMarks();
+  followOverview(opened).catch(fail);
+}
+
+// A slide appears while it is read.
+async function followOverview(opened) {
+  while (view === opened && opened.progress < 1) {
+    const { progress } = await request(opened.url);
+    if (view !== opened) return;
+    opened.progress = progress;
+    for (const layer of [viewer.colours, viewer.labels]) layer?.expire(opened.overviewStep);
+    if (progress === 1) update();
+    viewer.redraw();
+  }
+}
+
+const isCurrent = () =>
+  result?.version === session.version && !(result.classes && !result.shares && view.progress === 1);
+
+// One fit at a time, and then one more for all the strokes that came meanwhile.
+async function update() {
+  render();
+  if (isFitting) return;
+  isFitting = true;
+  while (viewer.image && !waiting && !isCurrent()) {
+    const [asked, version] = [view, session.version];
+    const answer = await request(`${asked.url}/result`).catch((error) => (fail(error), { version }));
+    if (view !== asked) continue;
+    result = answer;
+    if (!result.classes) viewer.labels = null;
+    else if (viewer.labels) viewer.labels.expire();
+    else viewer.labels = new Layer(`${view.url}/labels`, session.tile, () => viewer.redraw(), () => {});
+    if (result.version > session.version) enqueue(async () => {
+      Object.assign(session, await request("session")); // another tab has made an edit
+      await loadMarks();
+    });
+    render();
+    followOffer();
+  }
+  isFitting = false;
+  render();
+}
+
+async function followOffer() {
+  clearTimeout(offerTimer);
+  if (!isCurrent()) return; // the next result calls again
+  if (!result.classes || session.images.length < 2) return (wantsWorst = false);
+  const asked = view;
+  const answer = await request(`worst/${view.image}`).catch(() => null);
+  if (!answer || view !== asked || !isCurrent()) return;
+  offer = answer;
+  clearTimeout(offerTimer);
+  if (offer.checked < session.images.length) offerTimer = setTimeout(followOffer, 400);
+  if (wantsWorst && offer.checked >= Math.min(session.images.length, LEAST_CHECKED)) {
+    wantsWorst = false;
+    if (answer.position) enqueue(() => open(...answer.position));
+  }
+  showOffer();
+  viewer.redraw();
+}
+
+function save() {
+  enqueue(async () => {
+    $("command").textContent = (await request("save", {})).command;
+    session.savedVersion = session.version;
+    if (result) result.saved = true;
+  });
+}
+
+function choose(name) {
+  chosen = name;
+  if (viewer.tool !== "box") viewer.tool = "brush";
+  render();
+}
+
+function rename(old) {
+  const name = prompt(`Rename ${old} to`, old)?.trim();
+  if (name) enqueue(() => edit("classes", { old, new: name }).then(() => choose(name)));
+}
+
+function locate({ image, place, bounds }) {
+  enqueue(async () => {
+    if (image !== view.image) await open(image);
+    await open(image, view.places.findIndex(([t, z]) => t === place[0] && z === place[1]));
+    viewer.showsMarks = true;
+    viewer.showBounds(bounds, 6);
+  });
+}
+
+function stepHistory(direction) {
+  enqueue(async () => {
+    await edit(direction);
+    if (session.position) await open(...session.position);
+  });
+}
+
+function hint() {
+  const objects = session.classes.filter(({ name }) => !Object.hasOwn(SPECIAL, name));
+  const unmarked = objects.find(({ marks }) => !marks);
+  if (!objects.length && !session.marked.length) return "First name what you want to measure, at the right.";
+  if (unmarked?.name === chosen) return `Paint a few spots of ${chosen}. The wheel zooms, and Space with a drag moves.`;
+  if (session.classes.reduce((sum, { marks }) => sum + marks, 0) === 1) {
+    return "Add more classes, or correct the tint: choose the right class, or background, and paint where it is wrong.";
+  }
+  return null;
+}
+
+function render() {
+  const remove = (old) => enqueue(() => edit("classes", { old }));
+  showClasses(session.classes, chosen, result, { choose, rename, remove });
+  $("classes").classList.toggle("stale", waiting > 0 || !isCurrent());
+  showWarnings(result, locate);
+  showOffer();
+  say("hint", hint());
+  if (view) {
+    showImages(session.images, session.marked, view.image);
+    $("planes").hidden = view.places.length < 2;
+    Object.assign($("plane"), { max: view.places.length - 1, value: view.plane });
+    $("plane-name").textContent = `Plane ${view.plane + 1} of ${view.places.length}`;
+    document.title = `${session.images[view.image]} – colorseg mark`;
+  }
+  for (const button of document.querySelectorAll("[data-tool]")) button.ariaPressed = button.id === viewer.tool;
+  $("show-overlay").ariaPressed = viewer.showsOverlay;
+  $("show-marks").ariaPressed = viewer.showsMarks;
+  $("undo").disabled = !session.canUndo && !waiting;
+  $("redo").disabled = !session.canRedo && !waiting;
+  $("save").disabled = !session.marked.length && !waiting;
+  $("save-name").textContent = result?.saved && isCurrent() ? `✓ Saved ${session.model}` : `Save ${session.model}`;
+  $("saved").hidden = session.savedVersion !== session.version;
+  viewer.colour = session.classes.find(({ name }) => name === chosen)?.colour;
+  viewer.radius = $("size").valueAsNumber;
+  document.body.dataset.busy = true;
+  viewer.redraw();
+}
+
+function showOffer() {
+  const count = session.images.length;
+  $("offer").hidden = count < 2 || !result?.classes;
+  $("worst-name").textContent = offer?.position ? `Worst fit: ${session.images[offer.position[0]]}` : "Looking for the worst fit…";
+  const progress = offer?.checked < count ? `Checked ${offer.checked} of ${count} images. ` : "";
+  $("worst-reason").textContent = progress + (offer?.reason ? `${sentence(offer.reason)}.` : "");
+}
+
+function showStatus(hasAllTiles) {
+  const isReading = view?.progress < 1;
+  const isBusy = waiting > 0 || isFitting || wantsWorst || !hasAllTiles;
+  say("status", isReading ? `Reading the whole image: ${Math.floor(100 * view.progress)}%` : isBusy ? "Working…" : null);
+  document.body.dataset.busy = isBusy || isReading;
+  const [position, zoom] = [viewer.position, 100 * viewer.scale];
+  $("pointer").textContent = `${position ? `x ${position[0]}, y ${position[1]} · ` : ""}zoom ${zoom.toFixed(zoom < 10 ? 1 : 0)}%`;
+}
+
+// What each button does, and its keys.
+const stepImage = (by) => enqueue(() => open(view.image + by));
+const stepPlane = (by) => enqueue(() => view.places[view.plane + by] && open(view.image, view.plane + by));
+const resize = (factor) => ($("size").value = Math[factor > 1 ? "ceil" : "floor"]($("size").value * factor));
+const ACTIONS = [
+  ["brush", ["b"], () => (viewer.tool = "brush")],
+  ["box", ["r"], () => (viewer.tool = "box")],
+  ["eraser", ["e"], () => (viewer.tool = "eraser")],
+  ["pan", ["h"], () => (viewer.tool = "pan")],
+  ["undo", ["z"], () => stepHistory("undo")],
+  ["redo", ["y"], () => stepHistory("redo")],
+  ["show-overlay", ["o"], () => (viewer.showsOverlay = !viewer.showsOverlay)],
+  ["show-marks", ["m"], () => (viewer.showsMarks = !viewer.showsMarks)],
+  ["zoom-in", ["+", "="], () => viewer.zoom(1.5)],
+  ["zoom-out", ["-"], () => viewer.zoom(1 / 1.5)],
+  ["fit", ["f"], () => viewer.showWhole()],
+  ["previous", ["arrowleft"], () => stepImage(-1)],
+  ["next", ["arrowright"], () => stepImage(1)],
+  ["worst", ["n"], () => ((wantsWorst = true), followOffer())],
+  ["save", ["s"], save],
+  [null, ["arrowup"], () => stepPlane(-1)],
+  [null, ["arrowdown"], () => stepPlane(1)],
+  [null, ["["], () => resize(0.75)],
+  [null, ["]"], () => resize(1.33)],
+  [null, ["escape"], () => (viewer.cancel(), say("error", null))],
+  [null, [" "], () => (viewer.spaceIsDown = true)],
+];
+
+for (const [id, , action] of ACTIONS) {
+  if (id) $(id).onclick = () => (action(), render());
+}
+
+document.onkeydown = (event) => {
+  let key = event.key.toLowerCase();
+  if (event.target === $("name")) return key === "escape" ? $("name").blur() : undefined;
+  if (event.target === $("images") && key.startsWith("arrow")) return;
+  if ((event.ctrlKey || event.metaKey || event.altKey) && !"zys[]".includes(key)) return;
+  if (key === "z" && event.shiftKey) key = "y";
+  const named = session.classes.find(({ name }, index) => keyOf(name, index).toLowerCase() === key);
+  const action = named ? () => choose(named.name) : ACTIONS.find(([, keys]) => keys.includes(key))?.[2];
+  if (!action) return;
+  event.preventDefault();
+  if (event.repeat && (key === " " || key.startsWith("arrow")) && (waiting || viewer.spaceIsDown)) return;
+  action();
+  render();
+};
+
+document.onkeyup = window.onblur = (event) => {
+  if (event.key && (event.key !== " " || event.target === $("name"))) return;
+  event.preventDefault(); // Space would press the focused button
+  viewer.spaceIsDown = false;
+  viewer.redraw();
+};
+
+$("add").onsubmit = (event) => {
+  event.preventDefault();
+  const name = $("name").value.trim();
+  const known = session.classes.find((other) => other.name.toLowerCase() === name.toLowerCase());
+  if (!name) return $("name").focus();
+  $("name").value = "";
+  enqueue(async () => {
+    if (!known) await edit("classes", { new: name });
+    choose(known?.name ?? name);
+  });
+};
+$("images").onchange = ({ target, target: { selectedIndex } }) => (target.blur(), enqueue(() => open(selectedIndex)));
+$("plane").onchange = ({ target: { valueAsNumber } }) => enqueue(() => open(view.image, valueAsNumber));
+$("size").oninput = render;
+window.onbeforeunload = (event) => (viewer.pending.length ? event.preventDefault() : undefined);
+
+$("folder").textContent = session.folder;
+$("directory").textContent = session.directory;
+enqueue(() => open(...session.position));
+if (!chosen) $("name").focus();

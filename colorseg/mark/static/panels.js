@@ -1,0 +1,75 @@
+// The side panel's lists. The user's text only ever becomes text nodes.
+
+export const $ = (id) => document.getElementById(id);
+export const SPECIAL = { background: "all that is no object", ignore: "left out of all numbers" };
+
+export function element(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children.filter(Boolean));
+  return node;
+}
+
+// Shows the text, or hides the element if there is none.
+export function say(id, text) {
+  Object.assign($(id), { textContent: text ?? "", hidden: !text });
+}
+
+export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
+export const keyOf = (name, index) => (name === "background" ? "0" : name === "ignore" ? "I" : index < 9 ? `${index + 1}` : "");
+
+export function showClasses(classes, chosen, result, { choose, rename, remove }) {
+  const { shares, classes: found = [] } = result ?? {};
+  const percent = (share) => (share === undefined ? "" : `${shares.isEstimate ? "≈" : ""}${(100 * share).toFixed(1)}%`);
+  const row = (label, colour, key, note, area, ofObjects) => {
+    const swatch = element("span", { className: label === "ignore" ? "swatch hatched" : "swatch" });
+    swatch.style.background = colour;
+    const name = element("td", {}, key && element("kbd", {}, key), swatch, label, element("p", { className: "note" }, ...note));
+    const cells = [area, found.length > 1 ? ofObjects : undefined].map((share) => element("td", {}, percent(share)));
+    return element("tr", {}, name, ...cells);
+  };
+  const link = (text, action) =>
+    element("button", { onclick: (event) => (event.stopPropagation(), action()) }, text);
+
+  const rows = classes.map(({ name, colour, marks }, index) => {
+    const [place, isSpecial] = [found.indexOf(name), Object.hasOwn(SPECIAL, name)];
+    let note = [isSpecial ? SPECIAL[name] : `${marks || "no"} mark${marks === 1 ? "" : "s"} `];
+    if (!isSpecial && name === chosen) note = [link("rename", () => rename(name)), link("delete", () => remove(name))];
+    let area = place >= 0 ? shares?.area[place + 1] : undefined;
+    if (isSpecial) area = name === "ignore" ? shares?.leftOut : shares?.area[0];
+    const node = row(name, colour, keyOf(name, index), note, area, shares?.ofObjects[place]);
+    node.onclick = () => choose(name);
+    node.ariaSelected = name === chosen;
+    node.dataset.name = name;
+    return node;
+  });
+  // With marks of the background alone, fit calls all the rest "object".
+  if (found.length && !classes.some(({ name }) => name === found[0])) {
+    rows.unshift(row(found[0], result.colours[0], "", ["all that is unlike the marks"], shares?.area[1]));
+  }
+  $("classes").tBodies[0].replaceChildren(...rows);
+  $("of-objects").textContent = found.length > 1 ? "of objects" : "";
+  $("estimate").hidden = !shares?.isEstimate;
+}
+
+export function showWarnings(result, locate) {
+  const warnings = [
+    ...(result?.refusal ? [{ text: `no model: ${result.refusal}` }] : []),
+    ...(result?.warnings ?? []),
+    ...(result?.shares?.warnings ?? []).map((text) => ({ text: `this image: ${text}` })),
+  ];
+  const button = (warning) => warning.bounds && element("button", { onclick: () => locate(warning) }, "Show");
+  $("warnings").replaceChildren(...warnings.map((w) => element("li", {}, sentence(w.text), button(w))));
+}
+
+export function showImages(names, marked, current) {
+  const [select, isMarked] = [$("images"), new Set(marked)];
+  if (!select.length) for (const _ of names) select.add(new Option());
+  names.forEach((name, index) => {
+    const text = `${isMarked.has(index) ? "● " : ""}${name}`;
+    if (select[index].textContent !== text) select[index].textContent = text;
+  });
+  select.selectedIndex = current;
+  $("count").textContent = `${current + 1} of ${names.length}, ● ${marked.length} marked`;
+  $("previous").disabled = current === 0;
+  $("next").disabled = current === names.length - 1;
+}
