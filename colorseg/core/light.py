@@ -17,10 +17,11 @@ from colorseg.core.classes.kmeans import kmeans, nearest
 PALETTE_COLOURS = 12
 # Priors, as standard deviations of the logarithm: the exposure; each channel alone; red against
 # blue, as lamps differ; and each term of the shading.
-EXPOSURE_SPREAD, CHANNEL_SPREAD, WARMTH_SPREAD, SHADING_SPREAD = 0.25, 0.04, 0.04, 0.1
+EXPOSURE_SPREAD, CHANNEL_SPREAD, WARMTH_SPREAD, SHADING_SPREAD = 0.4, 0.04, 0.04, 0.15
 # Against the priors, a sample counts as this many independent pixels: few while the light is
 # chosen among its rivals, and more while it is refined.
-EVIDENCE, FINE_EVIDENCE = 25.0, 80.0
+EVIDENCE, FINE_EVIDENCE = 25.0, 200.0
+OVERLAP_POWER = 4  # a plane that shows only part of the palette says little of its light
 SHARES_PULL = 0.4  # of the training images' shares of the colours, against the image's own
 FOREIGN_DENSITY = 1e-3  # of colours that are in no palette, so that they do not steer the light
 FAINT_SHADING = 0.035  # an uneven specimen alone can look like this much
@@ -29,7 +30,9 @@ LIT = 20.0  # levels; darker colours show no light to judge by
 _DEGREES = 5  # of freedom of Student's t; `_fit` has the exponent (5 + 3) / 2 = 4 built in
 _T_NORM = 0.0854  # Γ(4) / (Γ(5/2) (5π)^(3/2))
 _LEAST_SPREAD, _NOISE, _DARKEST = 0.02, 1.5, 2.0  # of a colour's logarithm; levels; levels
-_COARSE_STEPS, _FINE_STEPS, _OVER_RELAXATION = 6, 12, 1.7
+_COARSE_STEPS, _FINE_STEPS = 6, 12
+_OVER_RELAXATION, _MOMENTUM = 1.5, 0.5  # plain EM would need three times the steps
+_EXPOSURES = np.linspace(-0.6, 0.3, 10)  # logarithms
 _RIVAL_ODDS = 1.0  # a second light is a rival if its log posterior is within this of the best
 _FEWEST_PIXELS = 16
 _ROW, _COLUMN = np.triu_indices(3)
@@ -143,27 +146,35 @@ class Palette:
         u, v = _centred(view.x, view.shape[1]), _centred(view.y, view.shape[0])
         terms = view.shaded * np.array([u, v, u * u + v * v - 2 / 3])
 
-        # Start from no change; from like medians, with and without shading; and from like whites.
-        starts = np.zeros((4, 6))
-        middle, white = np.sort(logs)[:, [len(u) // 2, len(u) * 19 // 20]].T
-        starts[1:, :3] = middle - self._middle, middle - self._middle, white - self._white
-        brightness = (logs.mean(axis=0) - middle.mean()).clip(-0.5, 0.5)
-        starts[2, 3:] = np.linalg.solve(terms @ terms.T + np.eye(3), terms @ brightness)
-
+        starts = self._starts(logs, terms)
         shares = np.tile(self.shares, (len(starts), 1))
         found, shares, odds = self._fit(
             logs[:, ::3], terms[:, ::3], starts, shares, _COARSE_STEPS, EVIDENCE
         )
         order = [k for k in np.argsort(-odds, kind="stable") if odds[k] > odds.max() - _RIVAL_ODDS]
-        best = self._fit(
-            logs, terms, found[order[:1]], shares[order[:1]], _FINE_STEPS, FINE_EVIDENCE
-        )[0]
-        return [Light(p[:3], _shrunk(p[3:]), view.shape) for p in (best[0], *found[order[1:]])]
+        found, shares = found[order], shares[order[:1]]
+        seen = (1 + SHARES_PULL) * shares - SHARES_PULL * self.shares
+        evidence = FINE_EVIDENCE * max(np.minimum(seen, self.shares).sum(), 0.1) ** OVERLAP_POWER
+        best = self._fit(logs, terms, found[:1], shares, _FINE_STEPS, evidence)[0]
+        return [Light(p[:3], _shrunk(p[3:]), view.shape) for p in (best[0], *found[1:])]
 
     def misfit(self, levels: Array) -> float:
         """The mean of log(1 + d² / degrees), for each colour's distance d from its nearest."""
         logs = (_logarithms(levels) - self._middle).T[None].astype("f4")
         return float(-np.log(self._closeness(logs)[0].max(axis=0)).mean())
+
+    def _starts(self, logs: Floats, terms: Floats) -> Floats:
+        """The best exposure alone; like medians, without and with shading; and like whites."""
+        starts = np.zeros((4, 6))
+        grid = np.outer(_EXPOSURES, [1, 1, 1, 0, 0, 0])
+        odds = self._fit(logs[:, ::7], terms[:, ::7], grid, self.shares[None], 0, EVIDENCE)[2]
+        starts[0] = grid[odds.argmax()]
+        count = logs.shape[1]
+        middle, white = np.sort(logs)[:, [count // 2, count * 19 // 20]].T
+        starts[1:, :3] = middle - self._middle, middle - self._middle, white - self._white
+        brightness = (logs.mean(axis=0) - middle.mean()).clip(-0.5, 0.5)
+        starts[2, 3:] = np.linalg.solve(terms @ terms.T + np.eye(3), terms @ brightness)
+        return starts
 
     def _fit(
         self, logs: Array, terms: Array, lights: Floats, shares: Floats, steps: int, evidence: float
@@ -176,7 +187,7 @@ class Palette:
         pulled_means = np.einsum("kij,kj->ki", precisions, self.means - self._middle)
         along_grey = np.c_[precisions.sum(axis=2), -pulled_means.sum(axis=1)].T.astype("f4")
         logs, terms = (logs - self._middle[:, None]).astype("f4"), terms.astype("f4")
-        normal = np.empty((len(lights), 6, 6))
+        normal, velocity = np.empty((len(lights), 6, 6)), np.zeros_like(lights)
         for step in range(steps + 1):
             now = lights.astype("f4")
             corrected = logs - now[:, :3, None] - (now[:, 3:] @ terms)[:, None]
@@ -199,7 +210,8 @@ class Palette:
             residual = np.hstack([of_gains - totals @ pulled_means, of_shading @ terms.T])
             prior = _PRIOR / (weight * (_DEGREES + 3) / _DEGREES)
             change = np.linalg.solve(normal + prior, (residual - lights @ prior)[..., None])
-            lights = lights + _OVER_RELAXATION * change[..., 0]
+            velocity = _MOMENTUM * velocity + _OVER_RELAXATION * change[..., 0]
+            lights = lights + velocity
         odds = weight * np.log(density).sum(axis=(1, 2)) - (lights @ _PRIOR * lights).sum(1) / 2
         return lights, shares, odds + EVIDENCE * SHARES_PULL * np.log(shares) @ self.shares
 
