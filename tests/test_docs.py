@@ -7,18 +7,18 @@ import subprocess
 import sys
 from pathlib import Path
 
+import imageio.v3 as iio
 import pytest
 
+import colorseg
 from colorseg.cli import cli
-from tests.conftest import run
+from tests.conftest import read_table, run
+from tests.nearest import NearestColour, picture_of
 
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/commands.md", "docs/recipes.md", "docs/api.md"]
-)
-def test_examples(tmp_path, page):
+def run_examples(tmp_path, page):
     shutil.copytree(ROOT / "sample_images", tmp_path / "sample_images")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.S)
@@ -29,6 +29,29 @@ def test_examples(tmp_path, page):
         subprocess.run(
             [*shell, "-c", code], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True
         )
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/commands.md", "docs/api.md"])
+def test_examples(tmp_path, page):
+    run_examples(tmp_path, page)
+
+
+def test_the_recipes_give_the_numbers_that_the_samples_were_drawn_with(tmp_path):
+    run_examples(tmp_path, "docs/recipes.md")
+
+    def column(table, name):
+        rows = read_table(tmp_path / f"{table}.csv")
+        assert {row["status"] for row in rows} == {"ok"}
+        return [float(row[name]) for row in rows]
+
+    assert column("severity", "class_fraction")[0] == pytest.approx(0.061, abs=0.003)
+    assert column("tissue", "class_fraction")[0] > column("tissue", "area_fraction")[0] > 0.4
+    assert column("ki67", "objects") == [36, 84]
+    assert column("h_score", "h_score") == [60]
+    assert column("wells", "objects") == [0, 3, 6, 9, 12, 15]
+    threads = iio.imread(ROOT / "sample_images/masks/dark_hyphae.png") > 0
+    drawn = colorseg.detect(NearestColour(), picture_of(threads.astype(int)), measure="length")
+    assert column("hyphae", "length_um")[0] == pytest.approx(drawn.rows[0]["length"] / 2, 0.05)
 
 
 def test_the_demo_ends_with_a_report(tmp_path):
