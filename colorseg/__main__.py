@@ -15,7 +15,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 def main() -> None:
     # colorseg has its own threads, and BLAS's would make sums depend on the number of cores.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    gc.set_threshold(100_000)  # the imports make many objects, and no garbage
+    gc.set_threshold(500_000)  # the imports make many objects, and no garbage
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
 
