@@ -5,10 +5,11 @@ outweighs its neighbours. All sums are whole numbers, so no result depends on th
 """
 
 import functools
+from typing import Any
 
 import numpy as np
 
-from colorseg.core.arrays import Array, FloatImage
+from colorseg.core.arrays import Array
 from colorseg.core.jit import Kernel, inline
 from colorseg.core.local import taps
 
@@ -16,9 +17,9 @@ LEFT_OUT_CLASS = 31  # the highest class that a ballot can hold
 CLEAR_SHARE = 0.4  # the cap, as a share of the median distance of the class nearest to a boundary
 FULL_VOTE = 32  # the cap, in the units of a ballot's distance
 _CLASS_BITS = 5
-_TAPS_SUM = 512  # FULL_VOTE * _TAPS_SUM² is still exact in float32
-_ROWS, _COLUMNS = 32, 256  # of the tiles in which votes are counted, within the cache
-f32 = np.float32
+_TAPS_SUM = 512  # FULL_VOTE * _TAPS_SUM still fits 16 bits
+_ROWS, _COLUMNS = 16, 256  # of the tiles in which votes are counted, within the cache
+i16, i32 = np.int16, np.int32  # without a cast, a kernel's arithmetic would be in 64 bits
 
 
 def ballots(classes: Array, distances: Array, cap: float) -> Array:
@@ -46,9 +47,9 @@ def count_votes(cast: Array, sigma: float, offset: int = 0) -> tuple[Array, Arra
 
 
 @functools.cache
-def _whole_taps(sigma: float) -> FloatImage:
+def _whole_taps(sigma: float) -> Array:
     whole = np.floor(taps(sigma) * _TAPS_SUM + 0.25)
-    return np.asarray(whole[whole > 0], np.float32)
+    return np.asarray(whole[whole > 0], np.int16)
 
 
 @inline
@@ -62,74 +63,114 @@ def _gather(cast: Array, top: int, left: int, rows: int, columns: int, tile: Arr
     """Copy a window that may reach over the border. Returns a bit for each class in it."""
     height, width = cast.shape
     first, last = max(-left, 0), min(width - left, columns)
-    present = np.uint32(0)
     for y in range(rows):
-        source, target = cast[_mirror(top + y, height)], tile[y]
-        inner_source, inner_target = source[left + first : left + last], target[first:last]
+        row = top + y if 0 <= top + y < height else _mirror(top + y, height)
+        source, target = cast[row, left + first :], tile[y * columns + first :]
         for x in range(last - first):
-            inner_target[x] = inner_source[x]
+            target[x] = source[x]
         for x in range(first):
-            target[x] = source[_mirror(left + x, width)]
+            tile[y * columns + x] = cast[row, _mirror(left + x, width)]
         for x in range(last, columns):
-            target[x] = source[_mirror(left + x, width)]
-        for x in range(columns):
-            present = np.uint32(present | np.uint32(1 << (target[x] & LEFT_OUT_CLASS)))
+            tile[y * columns + x] = cast[row, _mirror(left + x, width)]
+    present = np.uint32(0)
+    for i in range(rows * columns):
+        present = np.uint32(present | np.uint32(1 << (tile[i] & LEFT_OUT_CLASS)))
     return int(present)
 
 
 @inline
-def _add_pair(total: FloatImage, a: FloatImage, b: FloatImage, weight: float, count: int) -> None:
-    for x in range(count):
-        total[x] += weight * (a[x] + b[x])
+def _blur(values: Array, step: int, weights: Array, count: int, total: Array) -> None:
+    """The Gaussian along every `step`-th value. total[i] is centred on values[i + r · step]."""
+    r = len(weights) - 1
+    centre, weight = values[r * step :], weights[0]
+    for i in range(count):
+        total[i] = weight * centre[i]
+    for k in range(1, r + 1):
+        before, after, weight = values[(r - k) * step :], values[(r + k) * step :], weights[k]
+        for i in range(count):
+            total[i] += weight * (before[i] + after[i])
+
+
+@inline
+def _elect(tile: Array, present: int, rows: int, columns: int, weights: Array, work: Any) -> Array:
+    """The winner of each pixel of a tile with a halo. Rows lie end to end, so that loops are long.
+
+    Pixel (y, x), counted without the halo, has its winner at y · columns + x.
+    """
+    votes, across, total, leads, winners = work
+    r, lowest = len(weights) - 1, 0
+    size, inner = rows * columns, (rows - 2 * r) * columns - 2 * r
+    while not present >> lowest & 1:
+        lowest += 1
+    leads[:inner], winners[:inner] = 0, lowest
+    for rival in range(lowest + 1, LEFT_OUT_CLASS + 1):  # each one's lead over the lowest class
+        if present >> rival & 1:
+            for i in range(size):
+                own, vote = i16(tile[i] & LEFT_OUT_CLASS), i16(tile[i] >> _CLASS_BITS)
+                vote = min(vote, i16(FULL_VOTE))
+                against = i16(-vote) if own == i16(lowest) else i16(0)
+                votes[i] = vote if own == i16(rival) else against
+            _blur(votes, 1, weights, size - 2 * r, across)
+            _blur(across, columns, weights, inner, total)
+            for i in range(inner):
+                winners[i] = np.uint8(rival) if total[i] > leads[i] else winners[i]
+                leads[i] = max(total[i], leads[i])
+    return winners  # type: ignore[no-any-return]
+
+
+@inline
+def _find_mixed(cast: Array, is_mixed: Array) -> None:
+    """Mark the columns of some rows that hold, or lie left of, another class than their first."""
+    first, following = cast[0], cast[0, 1:]
+    is_mixed[-1] = 0
+    for x in range(len(following)):
+        is_mixed[x] = (first[x] ^ following[x]) & LEFT_OUT_CLASS
+    for y in range(1, len(cast)):
+        row = cast[y]
+        for x in range(len(row)):
+            is_mixed[x] |= (row[x] ^ first[x]) & LEFT_OUT_CLASS
 
 
 @Kernel
-def _count(cast: Array, weights: FloatImage, offset: int, labels: Array, scores: Array) -> None:
+def _count(cast: Array, weights: Array, offset: int, labels: Array, scores: Array) -> None:
+    """Each pixel first gets its own class. Votes are counted only near another class."""
     height, width = cast.shape
     r = len(weights) - 1
-    tile = np.empty((_ROWS + 2 * r, _COLUMNS + 2 * r), np.uint16)
-    votes, total = np.empty(_COLUMNS + 2 * r, f32), np.empty(_COLUMNS, f32)
-    across = np.empty((_ROWS + 2 * r, _COLUMNS), f32)
-    leads, winners = np.empty((_ROWS, _COLUMNS), f32), np.empty((_ROWS, _COLUMNS), np.uint8)
-    for top in range(0, height, _ROWS):
-        for left in range(0, width, _COLUMNS):
-            rows, columns = min(_ROWS, height - top), min(_COLUMNS, width - left)
-            present = _gather(cast, top - r, left - r, rows + 2 * r, columns + 2 * r, tile)
-            lowest = 0
-            while not present >> lowest & 1:
-                lowest += 1
-            leads[:], winners[:] = 0, lowest
+    most_rows = max(_ROWS, 4 * r)
+    size = (most_rows + 2 * r) * (_COLUMNS + 2 * r)
+    tile, is_mixed = np.empty(size, np.uint16), np.empty(width, np.uint16)
+    narrow, wide = np.empty((2, size), i16), np.empty((2, size), i32)
+    work = narrow[0], narrow[1], wide[0], wide[1], np.empty(size, np.uint8)
+    for top in range(0, height, most_rows):
+        rows = min(most_rows, height - top)
+        for y in range(top, top + rows):
+            row, label, score = cast[y], labels[y], scores[y]
+            for x in range(width):
+                own = np.uint8(row[x] & LEFT_OUT_CLASS)
+                label[x] = np.uint8(255) if own == LEFT_OUT_CLASS else own
+                score[x] = offset + (row[x] >> _CLASS_BITS)
+        _find_mixed(cast[max(top - r, 0) : top + rows + r], is_mixed)
 
-            # Each other class's lead over the lowest one: a Gaussian across, and then down.
-            for rival in range(lowest + 1, LEFT_OUT_CLASS + 1):
-                if not present >> rival & 1:
-                    continue
-                for y in range(rows + 2 * r):
-                    row, sums = tile[y], across[y]
-                    for x in range(columns + 2 * r):
-                        own = np.int16(row[x] & LEFT_OUT_CLASS)
-                        vote = f32(min(np.int16(row[x] >> _CLASS_BITS), np.int16(FULL_VOTE)))
-                        against = -vote if own == np.int16(lowest) else f32(0)
-                        votes[x] = vote if own == np.int16(rival) else against
-                    sums[:] = 0
-                    for k in range(r + 1):
-                        weight = weights[k] if k else weights[0] * f32(0.5)
-                        _add_pair(sums, votes[r - k :], votes[r + k :], weight, columns)
-                for y in range(rows):
-                    total[:] = 0
-                    for k in range(r + 1):
-                        weight = weights[k] if k else weights[0] * f32(0.5)
-                        _add_pair(total, across[y + r - k], across[y + r + k], weight, columns)
-                    lead, winner = leads[y], winners[y]
-                    for x in range(columns):
-                        winner[x] = np.uint8(rival) if total[x] > lead[x] else winner[x]
-                        lead[x] = max(total[x], lead[x])
-
+        column = right = 0  # the next to look at, and the end of those that are done
+        while r and column < width:
+            if not is_mixed[np.uint64(column)]:
+                column += 1
+                continue
+            left = max(column - r, right)
+            last, limit = column, min(left + _COLUMNS, width)
+            while column < min(last + 4 * r + 8, limit):  # a short gap costs less than a new tile
+                last = column if is_mixed[np.uint64(column)] else last
+                column += 1
+            right = min(last + r + 1, limit)
+            column = last if right < min(last + r + 1, width) else column
+            columns = right - left + 2 * r
+            present = _gather(cast, top - r, left - r, rows + 2 * r, columns, tile)
+            winners = _elect(tile, present, rows + 2 * r, columns, weights, work)
             for y in range(rows):
-                row, winner = tile[y + r, r:], winners[y]
+                row, winner = tile[(y + r) * columns + r :], winners[y * columns :]
                 label, score = labels[top + y, left:], scores[top + y, left:]
-                for x in range(columns):
-                    distance = np.int16(row[x] >> _CLASS_BITS)
+                for x in range(right - left):
+                    distance = i16(row[x] >> _CLASS_BITS)
                     agrees = np.uint8(row[x] & LEFT_OUT_CLASS) == winner[x]
                     score[x] = offset + (distance if agrees else -distance)
-                    label[x] = 255 if winner[x] == LEFT_OUT_CLASS else winner[x]
+                    label[x] = np.uint8(255) if winner[x] == LEFT_OUT_CLASS else winner[x]
