@@ -15,6 +15,7 @@ import colorseg
 from colorseg.core import runs, watershed
 from colorseg.measure.density import STAINS
 from colorseg.objects import shapes
+from sample_images.generate import stained_nuclei
 from tests.conftest import read_table, run, use_blocks_of
 from tests.nearest import IGNORED, NearestColour, picture_of
 from tests.test_several_classes import random_labels
@@ -244,6 +245,26 @@ def test_the_h_score_counts_objects_against_the_glass_that_is_found():
     assert row["h_score"] == 200 and row["share_3"] == 1 / 3
     (full,) = colorseg.detect(ONE, picture[55:65, 105:115], **options).rows
     assert "no bare glass" in full["message"] and full["mean_density"] > 0.6
+
+
+def test_density_does_not_follow_exposure_or_shading():
+    picture = stained_nuclei(0)
+    boxes = [(10 + 47 * k, 26, 8, 8) for k in range(10)]
+    model = colorseg.fit(picture, object=boxes, background=(20, 55, 20, 10))
+    v, u = np.ogrid[-1:1:360j, -1:1:480j]
+    dim = (picture * (0.8 * np.exp(-0.2 * (u * u + v * v)))[..., None]).round().astype(np.uint8)
+    found = [colorseg.detect(model, p, split=True, stain="dab") for p in (picture, dim)]
+    even, shaded = (np.sort(each.objects["mean_density"]) for each in found)
+    np.testing.assert_allclose(shaded, even, atol=0.03)
+    assert found[1].rows[0]["white_g"] == pytest.approx(242 * 0.8 * np.exp(-0.4 / 3), 0.02)
+
+
+def test_three_discs_in_a_tight_cluster_are_three():
+    for angle in np.linspace(0, 2, 9):
+        turns = angle + 2 * np.pi / 3 * np.arange(3)
+        mask = np.any([disc(60 + 10.2 * np.cos(t), 60 + 10.2 * np.sin(t), 10) for t in turns], 0)
+        found = detect(ndimage.gaussian_filter(mask * 1.0, 1.5) > 0.5, split=True, diameter=21)
+        assert found.objects["area"] == pytest.approx([mask.sum() / 3] * 3, 0.1)
 
 
 @given(seeds, st.sampled_from([0, 1.5]))

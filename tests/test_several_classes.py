@@ -162,6 +162,17 @@ def test_the_preview_tints_classes_hatches_what_is_left_out_and_keeps_thin_lines
     assert preview[100:700, 820:990].std() > 30 > preview[100:700, 520:680].std()
 
 
+def test_the_preview_shows_regions_and_the_cuts_between_objects(labels):
+    y, x = np.indices((120, 200))
+    pair = (np.hypot(x - 50, y - 80) < 20) | (np.hypot(x - 84, y - 80) < 20)
+    options = {"preview": True, "split": True, "diameter": 40, "grid": "1x2"}
+    colorseg.run_batch("detect", MODEL, _saved(picture_of(pair * 3)), "out", **options)
+    preview = iio.imread("out/b_classes_preview.jpg").mean(axis=-1)
+    assert preview[75:85, 65:70].min(axis=1).max() < 40  # the cut
+    assert preview[30:55, 100].std() > 80 > 10 > preview[30:55, 150].std()  # the dashed border
+    assert preview[2:16, 103:120].min() < 60 < preview[2:16, 150:170].min()  # the name A2
+
+
 def _saved(picture):
     tifffile.imwrite("b.tif", picture)
     return "b.tif"

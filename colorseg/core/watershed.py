@@ -13,10 +13,11 @@ from colorseg.core.local import local_mean, radius
 from colorseg.core.runs import Runs, lengths
 
 # As shares of the objects' typical diameter:
-SMOOTHING = 1 / 16  # the sigma for the distances, which evens out a ragged outline
+SMOOTHING = 1 / 12  # the sigma for the distances, which evens out a ragged outline
+SURROUND = 1 / 4  # the radius of the ring against which the distances are sharpened
 LOWEST_PEAK = 1 / 6  # the radius of the thinnest part that is an object of its own
 CLOSEST_PEAKS = 0.4  # the distance between the centres of two objects
-SHALLOWEST_NECK = 0.03  # how far a pass lies below the peaks; along a rod it hardly does
+SHALLOWEST_NECK = 1 / 12  # how far a pass lies below the peaks; along a rod it hardly does
 # The share of its inscribed circle's length that a basin needs of the outline. With less, it is
 # only the place where three objects meet.
 LEAST_OUTLINE = 0.3
@@ -24,7 +25,7 @@ LEAST_OUTLINE = 0.3
 
 def margin(diameter: float) -> int:
     """The background that `separate` needs between objects, and around them."""
-    return radius(SMOOTHING * diameter) + 1
+    return radius(SMOOTHING * diameter) + round(SURROUND * diameter) + 1
 
 
 def may_be_several(heights: Array, widths: Array, diameter: float) -> Mask:
@@ -45,10 +46,9 @@ def separate(runs: Runs, shape: tuple[int, int], diameter: float) -> tuple[Runs,
     Returns:
         The runs, each with its object's number from 1 as `piece`, and which of them were cut.
     """
-    depth = distances(runs, shape, int(diameter) + 1)
-    height = local_mean(depth, SMOOTHING * diameter)
-    np.copyto(height, -1, where=depth == 0)
-    del depth
+    depth = local_mean(distances(runs, shape, int(diameter) + 1), SMOOTHING * diameter)
+    height, far = np.full(shape, -np.inf, np.float32), round(SURROUND * diameter)
+    _sharpen(runs, depth, far, round(far / 2**0.5), height)
     basins, peaks = watershed(runs, height)
     pixels, width = int(lengths(runs).sum()), shape[1]
     pairs, levels = np.empty((4 * pixels, 2), np.int32), np.empty(4 * pixels, np.float32)
@@ -66,6 +66,7 @@ def separate(runs: Runs, shape: tuple[int, int], diameter: float) -> tuple[Runs,
         levels[order],
         *np.divmod(peaks, width),
         height.ravel()[peaks],
+        depth.ravel()[peaks],
         outlines,
         *limits,
     )
@@ -83,7 +84,7 @@ def separate(runs: Runs, shape: tuple[int, int], diameter: float) -> tuple[Runs,
 def watershed(runs: Runs, height: FloatImage) -> tuple[Array, Integers]:
     """Number the runs' pixels by the peak that steepest ascent leads each to, from 1.
 
-    `height` is negative outside the runs. Return the numbers, and each one's peak as a flat index.
+    `height` is lowest outside the runs. Return the numbers, and each one's peak as a flat index.
     """
     basins, width = np.zeros(height.shape, np.int32), height.shape[1]
     _ascents(runs, height.ravel(), width, basins.ravel())
@@ -128,6 +129,25 @@ def _distances(runs: Runs, cap: np.float32, along: FloatImage, out: FloatImage) 
                     break
             for x in range(len(best)):
                 best[x] = np.sqrt(best[x])
+
+
+@Kernel
+def _sharpen(runs: Runs, depth: FloatImage, far: int, near: int, out: FloatImage) -> None:
+    """Add 1.5 times each pixel's excess over eight points around it.
+
+    That raises the tip of a cone more than a ridge. Without it, the centres of three discs that
+    overlap are no peaks, as the place between them is deeper.
+    """
+    for k in range(len(runs)):
+        y, start, stop = runs[k]["row"], runs[k]["start"], runs[k]["stop"]
+        own, result = depth[y, start:stop], out[y, start:stop]
+        a, b = depth[y - far, start:], depth[y + far, start:]
+        c, d = depth[y, start - far :], depth[y, start + far :]
+        e, f = depth[y - near, start - near :], depth[y - near, start + near :]
+        g, h = depth[y + near, start - near :], depth[y + near, start + near :]
+        for x in range(len(own)):
+            around = (a[x] + b[x] + c[x] + d[x] + e[x] + f[x] + g[x] + h[x]) * np.float32(0.125)
+            result[x] = own[x] + np.float32(1.5) * (own[x] - around)
 
 
 @Kernel
@@ -237,6 +257,7 @@ def _merge(
     ys: Integers,
     xs: Integers,
     heights: FloatImage,
+    radii: FloatImage,
     outlines: Integers,
     lowest: float,
     closest: float,
@@ -248,14 +269,14 @@ def _merge(
     Return each basin's owner, which is 0 for a junction.
     """
     owners, is_junction = np.arange(len(heights)).astype(np.int32), np.zeros(len(heights), np.bool_)
-    needed = least_outline * 2 * np.pi * heights
+    needed = least_outline * 2 * np.pi * radii
     for k in range(len(pairs)):
         high, low = _root(owners, pairs[k, 0]), _root(owners, pairs[k, 1])
         if heights[low] > heights[high]:
             high, low = low, high
         if high == low or is_junction[low]:
             continue
-        if heights[low] >= lowest and outlines[low] >= needed[low]:
+        if radii[low] >= lowest and outlines[low] >= needed[low]:
             has_neck = heights[high] - levels[k] >= shallowest
             is_junction[high] |= has_neck and outlines[high] < needed[high]
             is_far = (ys[high] - ys[low]) ** 2 + (xs[high] - xs[low]) ** 2 >= closest**2

@@ -53,6 +53,11 @@ class PlaneQuality:
         self._colours = Lattice(self._frame, self._step, np.float32, 3)
         self._used = Lattice(self._frame, self._step, bool)
 
+    @property
+    def light(self) -> Light:
+        """The light that is undone in this plane."""
+        return self._lighting.light if self._lighting else Light()
+
     def add(self, tile: Tile) -> None:
         """Any thread may call this."""
         source, target = self._colours.places(tile.window)

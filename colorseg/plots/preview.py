@@ -1,9 +1,11 @@
 """A small JPEG of one result. The colours are safe for colour-blind readers."""
 
+import importlib.util
 import io
 import threading
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -68,7 +70,7 @@ class FeaturePreview(FeatureThumbnail):
 class MaskPreview(ColourThumbnail):
     """The image with its objects outlined, and tinted by class if there are several.
 
-    Pixels that are not measured are hatched. Regions have white borders, and their names.
+    Pixels that are not measured are hatched. Regions have dashed borders, and their names.
     """
 
     def __init__(self, file: IO[bytes], layout: Layout, model: Classifier) -> None:
@@ -136,16 +138,19 @@ class MaskPreview(ColourThumbnail):
         for index, colour in enumerate(colours):  # lines between the points
             is_near = _grown(labels == index + 1)
             picture[(self._present >> index & 1).astype(bool) & ~is_near] = colour
-        picture[differs(self._zones)] = 255
+        picture[1:][_between_objects(self._pieces, labels)] = 0
+        picture[:, 1:][_between_objects(self._pieces.T, labels.T).T] = 0
+        ys, xs = np.nonzero(differs(self._zones))
+        picture[ys, xs] = np.where((ys + xs) % 12 < 6, 0, 255)[:, None]
         self._file.write(_jpeg(self._annotated(picture)))
 
     def _annotated(self, picture: Array) -> Array:
         """With the names of the regions, and under it those of the classes."""
         if len(self._classes) == 1 and not self._corners:
             return picture
-        from PIL import Image, ImageDraw, ImageFont
+        from PIL import Image, ImageDraw
 
-        canvas, font = Image.fromarray(picture), ImageFont.load_default(12)
+        canvas, font = Image.fromarray(picture), _font()
         pen = ImageDraw.Draw(canvas)
         if len(self._corners) <= _MOST_NAMES:
             for index, (y, x) in sorted(self._corners.items()):
@@ -188,6 +193,21 @@ def differs(values: Array) -> Mask:
     found[:, 1:] |= right
     found[:, :-1] |= right
     return found
+
+
+def _between_objects(pieces: Array, labels: Array) -> Mask:
+    """Where a pixel, from the second row on, lies under another object that was split from it."""
+    found: Mask = (pieces[1:] != pieces[:-1]) & (labels[1:] > 0) & (labels[:-1] > 0)
+    return found
+
+
+def _font() -> Any:
+    """Matplotlib's, which has more than English letters. Matplotlib itself is slow to import."""
+    from PIL import ImageFont
+
+    package = importlib.util.find_spec("matplotlib")
+    assert package and package.origin
+    return ImageFont.truetype(Path(package.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", 12)
 
 
 def _grown(mask: Mask) -> Mask:
