@@ -1,5 +1,6 @@
 """Named classes of several colours each: the model of `fit`."""
 
+import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
@@ -75,7 +76,7 @@ class ClassModel:
         origin: Origin = (0, 0),
     ) -> Classified:
         """Each pixel votes for the class whose dp exceeds the threshold; see `votes.py`."""
-        threshold = float(np.clip(np.nan_to_num(threshold, nan=1000), -1000, 1000))
+        threshold = 1000.0 if math.isnan(threshold) else min(max(threshold, -1000.0), 1000.0)
         table = self.tables.get(threshold, partial(self._ballots, threshold))
         cast = table.look_up(self.reference.as_8_bits(pixels), self.light, origin)
         if pixels.valid is not None:

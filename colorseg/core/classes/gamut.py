@@ -11,6 +11,7 @@ RADIUS = 42.0  # units of roots; a colour farther than this from every familiar 
 STRENGTHS = (0.3, 0.6, 1.3, 1.6, 2.0, 2.5, 3.0)  # factors on a colour's optical density
 BRIGHTENINGS = (1.3, 1.7, 2.3)  # factors on its levels: a glint, or a stronger fluorescence
 DARKEST_STAIN = np.array(50.0)  # levels; more stain than this leaves no hue to know it by
+_FIRST_CENTRES = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +28,20 @@ class Gamut:
         return cls(_cover(np.vstack([seen, stained[has_hue], *brighter]), RADIUS / 2).round(1))
 
     def is_foreign(self, roots: Array) -> Mask:
-        """For colours (n, 3)."""
+        """For colours (n, 3). Most lie near the few centres around their mean, and end there."""
         x, centres = roots.astype(np.float32), self.centres.astype(np.float32)
-        nearness = centres @ x.T - (centres**2).sum(axis=1, keepdims=True) / 2
-        foreign: Mask = (x**2).sum(axis=1) - 2 * nearness.max(axis=0) > RADIUS**2
+        foreign = np.ones(len(x), bool)
+        if len(x):
+            nearest_first = np.argsort(((centres - x[:: len(x) // 16 + 1].mean(0)) ** 2).sum(1))
+            foreign = _is_far(x, centres[nearest_first[:_FIRST_CENTRES]])
+            foreign[foreign] = _is_far(x[foreign], centres)
         return foreign
+
+
+def _is_far(x: Array, centres: Array) -> Mask:
+    nearness = centres @ x.T - (centres**2).sum(axis=1, keepdims=True) / 2
+    far: Mask = np.einsum("ij,ij->i", x, x) - 2 * nearness.max(axis=0) > RADIUS**2
+    return far
 
 
 def _cover(points: Floats, radius: float) -> Floats:

@@ -1,5 +1,6 @@
 """Any function of a colour at the cost of one look-up: a table of all 8-bit colours."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -9,6 +10,7 @@ from colorseg.core.jit import Kernel
 from colorseg.core.light import Light
 
 _CHUNK = 1 << 13  # colours that are worked out together, within the cache
+_STRETCH = 1024  # pixels that are looked up together, likewise
 f32 = np.float32  # a plain literal would turn a kernel's arithmetic into float64
 
 
@@ -56,8 +58,14 @@ class Tables:
 
 def undoing(pixels: Pixels, light: Light, origin: tuple[int, int]) -> tuple[FloatImage, FloatImage]:
     """Factors for each row, and for each value in a row, that give a block's corrected levels."""
-    y, x = (start + np.arange(size) for start, size in zip(origin, pixels.shape, strict=True))
-    return light.undo_down(y), light.undo_across(x).ravel() * f32(pixels.scale)
+    (top, left), (height, width) = origin, pixels.shape
+    return light.undo_down(top + np.arange(height)), _across(light, left, width, pixels.scale)
+
+
+@functools.lru_cache(32)
+def _across(light: Light, left: int, width: int, scale: float) -> FloatImage:
+    """The same for all blocks that lie under each other."""
+    return light.undo_across(left + np.arange(width)).ravel() * f32(scale)
 
 
 @Kernel
@@ -65,19 +73,21 @@ def _look_up(
     values: Array, down: FloatImage, across: FloatImage, table: Array, found: Array, misses: Array
 ) -> int:
     height, width = found.shape
-    levels, codes = np.empty(3 * width, np.uint8), np.empty(width, np.uint32)
+    levels, codes = np.empty(3 * _STRETCH, np.uint8), np.empty(_STRETCH, np.uint32)
     count = 0
     for y in range(height):
-        row, factor, out = values[3 * width * y : 3 * width * (y + 1)], down[y], found[y]
-        for i in range(3 * width):
-            level = f32(row[i]) * across[i] * factor + f32(0.5)
-            level = level if level > f32(0) else f32(0)  # NaN too
-            levels[i] = np.int32(level if level < f32(255) else f32(255))
-        for x in range(width):
-            codes[x] = levels[3 * x] << 16 | levels[3 * x + 1] << 8 | levels[3 * x + 2]
-        for x in range(width):
-            out[x] = entry = table[codes[x]]
-            if entry == 0:
-                misses[count, 0], misses[count, 1] = width * y + x, codes[x]
-                count += 1
+        for left in range(0, width, _STRETCH):
+            size, factor, factors = min(_STRETCH, width - left), down[y], across[3 * left :]
+            row, out = values[3 * (width * y + left) :], found[y, left:]
+            for i in range(3 * size):
+                level = f32(row[i]) * factors[i] * factor + f32(0.5)
+                level = level if level > f32(0) else f32(0)  # NaN too
+                levels[i] = np.int32(level if level < f32(255) else f32(255))
+            for x in range(size):
+                codes[x] = levels[3 * x] << 16 | levels[3 * x + 1] << 8 | levels[3 * x + 2]
+            for x in range(size):
+                out[x] = entry = table[codes[x]]
+                if entry == 0:
+                    misses[count, 0], misses[count, 1] = width * y + left + x, codes[x]
+                    count += 1
     return count

@@ -4,6 +4,7 @@ import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -67,7 +68,7 @@ class Raster(ABC):
         """The colours (n, 3) or (n, 4), uint8 or uint16, of a palette image."""
         raise NotImplementedError
 
-    @property
+    @cached_property
     def _orientation(self) -> Orientation:
         return Orientation.of(self.header.orientation)
 
@@ -75,11 +76,11 @@ class Raster(ABC):
         """A stored (height, width) or (width, height), swapped if the orientation transposes."""
         return pair[::-1] if pair and self._orientation.transposed else pair
 
-    @property
+    @cached_property
     def frame(self) -> Window:
         return Window(0, 0, *self.oriented((self.header.height, self.header.width)))
 
-    @property
+    @cached_property
     def grain(self) -> Grain:
         (height, width), (rows, columns) = self.frame.shape, self.oriented(self.header.segment)
         _, flip_rows, flip_columns = self._orientation
