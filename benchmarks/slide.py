@@ -6,6 +6,7 @@ a million cells and 1,024 regions, and needs about 6 GB of free disk in the temp
 
 import argparse
 import colorsys
+import csv
 import json
 import subprocess
 import sys
@@ -99,7 +100,9 @@ def main() -> None:
     parser.add_argument("sides", nargs="*", type=int, default=[8192, 32768])
     sides, met = parser.parse_args().sides, True
     print(
-        "| Case | Slide | Seconds | Processor ns per pixel | MB |\n| --- | --- | --- | --- | --- |"
+        "| Case | Slide | Objects in the rows | Seconds | Processor ns per pixel | MB |\n"
+        + "| --- " * 6
+        + "|"
     )
     for name, (options, most_memory) in CASES.items():
         with tempfile.TemporaryDirectory() as folder:
@@ -114,11 +117,13 @@ def main() -> None:
                 if side == 1024:
                     continue
                 rates.append(processor / side**2 * 1e9)
+                with open(work / "t.csv", encoding="utf-8-sig") as table:
+                    rows = list(csv.DictReader(table))
+                found = sum(int(row["objects"]) for row in rows)
                 ok = memory <= most_memory and rates[-1] <= MOST_GROWTH * rates[0]
-                figures = (
-                    f"{seconds:.1f} | {rates[-1]:.1f} | {memory:.0f}{'' if ok else ' **missed**'}"
-                )
-                print(f"| {name} | {side}² | {figures} |", flush=True)
+                ok &= all(row["status"] == "ok" for row in rows)
+                figures = f"{found:,} | {seconds:.1f} | {rates[-1]:.1f} | {memory:.0f}"
+                print(f"| {name} | {side}² | {figures}{'' if ok else ' **missed**'} |", flush=True)
                 met &= ok
     sys.exit(not met)
 

@@ -89,3 +89,12 @@ def test_pixel_sizes_as_users_type_them():
     for given in ("", "mm", "0", "-1", "nan", "inf", "1e999", "0dpi", "1,5", "3px", ".", "e5"):
         with pytest.raises(UsageError, match="600dpi"):
             parse_pixel_size(given)
+
+
+@pytest.mark.parametrize("layout", [{}, {"tile": (64, 64), "compression": "zstd"}])
+def test_a_regular_array_is_sampled_in_proportion(tmp_path, layout):
+    y, x = np.ogrid[:4096, :4096]
+    colonies = np.hypot(y % 128 - 64, x % 128 - 64) < 40
+    tifffile.imwrite(tmp_path / "a.tif", np.dstack([colonies.view(np.uint8)] * 3), **layout)
+    with open_image(tmp_path / "a.tif", Reading()) as image:
+        assert image.sample(0).pixels.values.mean() == pytest.approx(colonies.mean(), abs=0.08)

@@ -9,12 +9,13 @@ from colorseg.tiles import Grain, Window
 
 _DECODED_SHARE = 0.08  # of the strips or tiles
 _MOST_SEGMENTS = 256
+_GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples fill 0..1 most evenly
 FEWEST_SEGMENTS = 9  # fewer do not cover a plane
 
 
 def even_lattice(area: Window, side: int) -> tuple[Integers, Integers]:
-    """The rows and columns of the centres of `side` x `side` equal cells of `area`."""
-    return _centres(area.top, area.bottom, side), _centres(area.left, area.right, side)
+    """Rows and columns that cross once in each of `side` x `side` equal cells of `area`."""
+    return _staggered(area.top, area.bottom, side), _staggered(area.left, area.right, side)
 
 
 def count_segments(area: Window, grain: Grain) -> tuple[int, int]:
@@ -54,10 +55,22 @@ def _centres(start: int, stop: int, count: int) -> Integers:
     return start + np.arange(1, 2 * count, 2) * (stop - start) // (2 * count)
 
 
+def _staggered(start: int, stop: int, count: int, first: int = 0) -> Integers:
+    """A position in each of `count` equal stretches, each at another place in its stretch.
+
+    Equal steps could hit only the colonies of a regular array, or only the agar between them.
+    """
+    count = min(count, stop - start)
+    edges = start + np.arange(count + 1) * (stop - start) // count
+    shares = (0.5 + _GOLDEN_RATIO * (first + np.arange(count))) % 1
+    return edges[:-1] + (shares * np.diff(edges)).astype(np.int64)
+
+
 def _in_segments(
     start: int, stop: int, origin: int, size: int, segments: int, count: int
 ) -> Integers:
     """At least `count` positions in start..stop, shared equally by `segments` segments."""
     edges = np.unique((_centres(start, stop, segments) - origin) // size) * size + origin
     each = math.ceil(count / len(edges))
-    return np.concatenate([_centres(max(e, start), min(e + size, stop), each) for e in edges])
+    spans = [(max(edge, start), min(edge + size, stop)) for edge in edges]
+    return np.concatenate([_staggered(*span, each, k * each) for k, span in enumerate(spans)])
