@@ -62,21 +62,44 @@ def vips_quadratic(files: Files, out: Path) -> None:
 
 def _opencv(files: Files, out: Path, segment: Callable) -> None:
     import cv2
+    import tifffile
 
-    for file in files:
-        mask = segment(cv2, load(file).astype("f4"))
-        options = [cv2.IMWRITE_TIFF_COMPRESSION, cv2.IMWRITE_TIFF_COMPRESSION_PACKBITS]
-        cv2.imwrite(str(out / f"{file.stem}.tif"), mask, options)
+    def work(file: Path) -> None:
+        is_tiff = file.suffix == ".tif"
+        mask = segment(cv2, load(file) if is_tiff else cv2.imread(str(file), cv2.IMREAD_COLOR_RGB))
+        deflate = {"compression": "zlib", "compressionargs": {"level": 1}}
+        tifffile.imwrite(out / f"{file.stem}.tif", mask, **deflate)
+
+    each(work, files)
+
+
+def _linear_mask(cv2, rgb):
+    """A linear score, smoothed and cut, all in 8 bits."""
+    import numpy as np
+
+    score = cv2.transform(rgb, np.array([[0.4, 0.3, -2.6, 345]]))
+    return cv2.threshold(cv2.GaussianBlur(score, (9, 9), 1.5), 127, 255, cv2.THRESH_BINARY)[1]
 
 
 def opencv_mask(files: Files, out: Path) -> None:
-    """A linear score, smoothed and cut, and its objects counted."""
-    import numpy as np
+    """A mask, and the number of its objects."""
 
     def segment(cv2, rgb):
-        score = cv2.GaussianBlur(cv2.transform(rgb, np.array([NORMAL])), (13, 13), 1.5)
-        mask = cv2.compare(score, 0, cv2.CMP_GT)
-        cv2.connectedComponents(mask)
+        cv2.connectedComponents(mask := _linear_mask(cv2, rgb))
+        return mask
+
+    _opencv(files, out, segment)
+
+
+def opencv_split(files: Files, out: Path) -> None:
+    """The watershed of OpenCV's tutorial, from the cores of the distance transform."""
+
+    def segment(cv2, rgb):
+        mask = _linear_mask(cv2, rgb)
+        cores = cv2.inRange(cv2.distanceTransform(mask, cv2.DIST_L2, 5), 15, 1e9)
+        markers = cv2.connectedComponents(cores)[1]
+        markers[mask == 0] = markers.max() + 1
+        cv2.watershed(rgb, markers)
         return mask
 
     _opencv(files, out, segment)
@@ -87,6 +110,7 @@ def opencv_snr(files: Files, out: Path) -> None:
     import numpy as np
 
     def segment(cv2, rgb):
+        rgb = rgb.astype("f4")
         weights, channels = np.array([NORMAL]), cv2.split(rgb)
         t = cv2.transform(cv2.cvtColor(rgb * (1 / 255), cv2.COLOR_RGB2Lab), weights)
         t += cv2.transform(rgb, weights)

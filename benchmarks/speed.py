@@ -39,22 +39,41 @@ class Case:
 
 DL = Case("transform curved --metric dl", "40 TIFF", "vips_linear", "floor", 1.5)
 DP = Case("transform curved --metric dp", "40 TIFF", "vips_quadratic", "floor", 2)
-DETECT = Case("detect plane", "24 TIFF", "opencv_mask", "decode")
+DETECT = Case("detect default", "40 TIFF", "opencv_mask", "decode", 2.5)
 ONE_THREAD = Case("detect published --jobs 1", "24 TIFF")
-SLIDE = Case("detect plane", "slide 16384²")
+SLIDE = Case("detect default", "slide 16384²")
 EVERYTHING = "detect curved --objects out/o.csv --min-area 20 --fill-holes"
 SMALL = 2 * 2000 * 512**2 / (inputs.HEIGHT * inputs.WIDTH)  # half the rate, in large images
 
 SUITES = {
     "main": [
+        DETECT,
+        Case("detect default", "40 JPEG", "opencv_mask", "decode", 2),
+        Case("detect default --split", "40 TIFF", "opencv_split", least=2),
+        Case("detect three", "40 TIFF", base=DETECT, most=1.5),
+        Case("detect default", "40 16-bit", base=DETECT, most=2),
+        Case("transform default", "40 TIFF", "vips_quadratic", "floor", 2),
+        Case("fit", "1 TIFF", "sklearn_fit", least=40),
+    ],
+    "papers": [
         DL,
         Case("transform curved --metric da", "40 TIFF", "vips_quadratic", "floor", 3),
         DP,
         Case(DP.command, "40 16-bit", "vips_quadratic", "floor", base=DP, most=2),
-        Case("fit", "1 TIFF", "sklearn_fit", least=40),
-        DETECT,
         Case("detect weights", "24 TIFF", "opencv_snr", "decode", 4),
         Case("detect published", "24 TIFF", "opencv_snr", "decode", 2, ONE_THREAD, 1 / 1.7),
+    ],
+    "measures": [
+        Case(f"detect default {options}", "40 TIFF")
+        for options in (
+            "--fill-holes",
+            "--grid 8x12",
+            "--measure shape --objects out/o.csv",
+            "--measure length",
+            "--stain dab --bins 0.2,0.4,0.6",
+            "--save labels",
+            "--save outlines",
+        )
     ],
     "options": [
         Case("transform curved --metric da-scaled", "40 TIFF", "vips_quadratic", "floor"),
@@ -62,66 +81,74 @@ SUITES = {
         Case("detect curved", "24 TIFF", "opencv_mask", "decode"),
         Case("detect edge", "24 TIFF"),
         Case(
-            "detect plane --table out/t.csv --objects out/o.csv", "24 TIFF", base=DETECT, most=1.25
+            "detect default --table out/t.csv --objects out/o.csv",
+            "40 TIFF",
+            base=DETECT,
+            most=1.25,
         ),
-        Case("detect plane --preview", "24 TIFF", base=DETECT, most=1.5),
-        Case("detect plane --report out/r.html", "24 TIFF"),
-        Case("detect plane --min-area 20 --fill-holes", "24 TIFF"),
+        Case("detect default --preview", "40 TIFF", base=DETECT, most=1.5),
+        Case("detect default --report out/r.html", "24 TIFF"),
         Case("fit --method published", "1 TIFF", "sklearn_fit", least=40),
         Case("fit --labels labels.tif", "1 TIFF"),
         Case("train-weights --roi labels.tif", "1 TIFF"),
         Case("API transform curved", "40 TIFF", floor="decode"),
-        Case("API detect plane", "24 TIFF", floor="decode"),
+        Case("API detect default", "24 TIFF", floor="decode"),
     ],
     "formats": [
         Case(DP.command, "24 float", "vips_quadratic", "floor"),
         Case(DP.command, "24 noise", "vips_quadratic", "floor"),
-        Case("transform plane", "1 stack", "vips_linear", "floor"),
-        Case("detect plane", "1 stack", floor="decode"),
+        Case("transform default", "1 stack", "vips_linear", "floor"),
+        Case("detect default", "1 stack", floor="decode"),
         *(
             case
-            for folder in ("24 LZW", "24 PNG", "40 JPEG")
+            for folder in ("24 LZW", "24 PNG")
             for case in (
-                Case("transform plane", folder, "vips_linear", "floor"),
-                Case("detect plane", folder, "opencv_mask", "decode", base="decode", most=1 / 0.7),
+                Case("transform default", folder, "vips_linear", "floor"),
+                Case(
+                    "detect default", folder, "opencv_mask", "decode", base="decode", most=1 / 0.7
+                ),
             )
         ),
     ],
     "small": [
         Case("--help", "1 megapixel", "numpy_import", base=0.15),
-        Case("detect plane", "1 megapixel", "sklearn_import", least=1),
+        Case("detect default", "1 megapixel", "sklearn_import", least=1),
         Case("first detect curved", "1 megapixel", base=10.0),
         Case(DL.command, "2,000 of 512²", "vips_linear", "floor", base=DL, most=SMALL / 40),
         Case(
-            "detect plane", "2,000 of 512²", "opencv_mask", "decode", base=DETECT, most=SMALL / 24
+            "detect default", "2,000 of 512²", "opencv_mask", "decode", base=DETECT, most=SMALL / 40
         ),
-        Case("detect plane --table out/t.csv", "1,000 of 64²"),
-        Case("detect plane --table out/t.csv", "10,000 of 64²"),
-        Case("again detect plane --table out/t.csv", "10,000 of 64²", base=2.0),
+        Case("detect default --table out/t.csv", "1,000 of 64²"),
+        Case("detect default --table out/t.csv", "10,000 of 64²"),
+        Case("again detect default --table out/t.csv", "10,000 of 64²", base=2.0),
     ],
     "slides": [
-        Case("transform plane", "slide 16384²", "vips_linear"),
+        Case("transform default", "slide 16384²", "vips_linear"),
         *(
             case
             for folder in ("slide 32768²", "slide 100,000 wide")
             for case in (
                 Case("fit", folder),
                 Case("transform curved", folder),
-                Case("detect plane", folder, base=SLIDE, most=4.4),
+                Case("detect default", folder, base=SLIDE, most=4.4),
                 Case(EVERYTHING, folder),
             )
         ),
     ],
 }
-MODELS = ("plane", "curved", "weights", "published", "edge")
+MODELS = ("default", "three", "curved", "weights", "published", "edge")
 
 
 def train(work: Path, picture: np.ndarray) -> None:
-    plane = colorseg.fit(picture)
-    mask = colorseg.detect(plane, picture).mask
+    default = colorseg.fit(picture)
+    mask = colorseg.detect(default, picture).mask
+    green = picture[..., 1]
+    dark, pale = green < np.median(green[mask]), green > np.quantile(green[~mask], 0.1)
+    three = {"dark": mask & dark, "light": mask & ~dark, "other": ~mask & ~pale}
     tifffile.imwrite(work / "labels.tif", mask.astype(np.uint8), compression="zlib")
     models = (
-        plane,
+        default,
+        colorseg.fit(picture, labels=three),
         colorseg.fit(picture, method="published"),
         colorseg.train_weights(picture, mask),
         colorseg.train_weights(picture, mask, method="published"),
