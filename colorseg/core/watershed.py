@@ -17,7 +17,7 @@ SMOOTHING = 1 / 12  # the sigma for the distances, which evens out a ragged outl
 SURROUND = 1 / 4  # the radius of the ring against which the distances are sharpened
 LOWEST_PEAK = 1 / 6  # the radius of the thinnest part that is an object of its own
 CLOSEST_PEAKS = 0.4  # the distance between the centres of two objects
-SHALLOWEST_NECK = 1 / 12  # how far a pass lies below the peaks; along a rod it hardly does
+SHALLOWEST_NECK = 0.075  # how far a pass lies below the peaks; along a rod it hardly does
 # The share of its inscribed circle's length that a basin needs of the outline. With less, it is
 # only the place where three objects meet.
 LEAST_OUTLINE = 0.3
@@ -283,10 +283,12 @@ def _merge(
             if is_junction[high] or (has_neck and is_far):
                 continue
             needed[high] = 0  # it holds an object now, so every junction keeps one to go to
+        else:  # sharpening can leave a junction lower than its objects, though it is deeper
+            is_junction[low] = radii[low] > radii[high] >= lowest
         owners[low] = high
         outlines[high] += outlines[low]
     roots = np.array([_root(owners, basin) for basin in range(len(owners))])
-    return np.where(is_junction[roots], 0, roots)
+    return np.where(is_junction | is_junction[roots], 0, roots)
 
 
 @Kernel

@@ -63,7 +63,7 @@ def _staggered(start: int, stop: int, count: int, first: int = 0) -> Integers:
     count = min(count, stop - start)
     edges = start + np.arange(count + 1) * (stop - start) // count
     shares = (0.5 + _GOLDEN_RATIO * (first + np.arange(count))) % 1
-    return edges[:-1] + (shares * np.diff(edges)).astype(np.int64)
+    return np.asarray(edges[:-1] + shares * np.diff(edges), np.int64)
 
 
 def _in_segments(
