@@ -108,7 +108,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             work, model = Path(folder), options.split()[1]
             picture, boxes = cells(int(Path(model).stem))
-            colorseg.save_model(colorseg.fit(picture, classes=boxes), work / model)
+            as_stored = imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(picture, 90))
+            colorseg.save_model(colorseg.fit(as_stored, classes=boxes), work / model)
             rates = []
             for side in (1024, *sides):  # the first run compiles the kernels
                 write_slide(work / "slide.tif", picture, side)

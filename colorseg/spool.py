@@ -16,14 +16,14 @@ T = TypeVar("T")
 
 
 class Spool(Generic[T]):
-    """A list that keeps its first `in_memory` bytes as they are, and pickles the rest.
+    """A list that is pickled to a file once it has more than `in_memory` bytes.
 
     Threads may use it at the same time. Items must not change after they are appended.
     """
 
     def __init__(self, folder: str | None = None, in_memory: int = 24 << 20) -> None:
         self._folder, self._room = folder, in_memory
-        self._first: list[T] = []
+        self._items: list[T] = []
         self._file: IO[bytes] | None = None
         self._offsets = array("q", [0])
         self._lock = threading.Lock()
@@ -32,42 +32,42 @@ class Spool(Generic[T]):
         return self
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
-        self._first.clear()
+        self._items.clear()
         if self._file:
             self._file.close()
 
     def __len__(self) -> int:
-        return len(self._first) + len(self._offsets) - 1
+        return len(self._items) + len(self._offsets) - 1
 
     def append(self, item: T) -> int:
         """Return the item's index."""
         with self._lock:
-            if self._room > 0:
-                self._room -= _size(item)
-                self._first.append(item)
-            else:
+            self._items.append(item)
+            self._room -= 0 if self._file else _size(item)
+            if self._room < 0:
                 self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
                 self._file.seek(self._offsets[-1])
-                pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
-                self._offsets.append(self._file.tell())
+                for each in self._items:
+                    pickle.dump(each, self._file, pickle.HIGHEST_PROTOCOL)
+                    self._offsets.append(self._file.tell())
+                self._items.clear()
             return len(self) - 1
 
     def __getitem__(self, index: int) -> T:
-        if index < len(self._first) or not self._file:
-            return self._first[index]
         with self._lock:
-            self._file.seek(self._offsets[index - len(self._first)])
+            if not self._file:
+                return self._items[index]
+            self._file.seek(self._offsets[index])
             item: T = pickle.load(self._file)
         return item
 
     def pop(self) -> T:
         """Take the last item, and free its room."""
+        if not self._file:
+            return self._items.pop()
         item = self[len(self) - 1]
-        if self._file and len(self._offsets) > 1:
-            self._offsets.pop()
-            self._file.truncate(self._offsets[-1])
-        else:
-            self._first.pop()
+        self._offsets.pop()
+        self._file.truncate(self._offsets[-1])
         return item
 
 

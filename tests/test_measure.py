@@ -324,3 +324,12 @@ def test_an_object_too_large_to_hold_is_counted_and_says_what_was_left_out(monke
 def test_wrong_usage(lab, words):
     assert "--" in run(f"detect -m minimal.json in -o out {words}", code=2).stderr
     assert not Path("out").exists()
+
+
+def test_results_are_the_same_when_everything_spills_to_disk(monkeypatch, small_blocks):
+    picture = picture_of(random_labels(1, blur=2))
+    held = colorseg.detect(THREE, picture, fill_holes=True, **EVERYTHING)
+    monkeypatch.setattr("colorseg.spool._size", lambda item: 10**7)
+    spilled = colorseg.detect(THREE, picture, fill_holes=True, **EVERYTHING)
+    assert spilled.rows == held.rows and spilled.outlines == held.outlines
+    np.testing.assert_equal((spilled.images, spilled.objects), (held.images, held.objects))

@@ -12,6 +12,7 @@ from scipy import ndimage
 import colorseg
 from colorseg import tiles
 from colorseg.core.arrays import Pixels
+from colorseg.spool import Spool
 from colorseg.tiles import Grain, Window, Workers
 
 
@@ -107,3 +108,15 @@ def test_no_task_outlives_its_scope():
             abandoned = scoped.map(slow, range(9))
             next(abandoned)
         assert len(started) > 1 and sorted(finished) == sorted(started)
+
+
+@pytest.mark.parametrize("room", [0, 3000, 10**6])
+def test_a_spool_is_the_same_list_in_memory_and_on_disk(tmp_path, room):
+    items = [(k, np.arange(100 * k)) for k in range(6)]
+    with Spool(tmp_path, room) as spool:
+        assert [spool.append(item) for item in items] == list(range(6))
+        np.testing.assert_equal(
+            [spool[4], spool[1], spool.pop(), len(spool)], [*items[4::-3], items[5], 5]
+        )
+        assert spool.append("last") == 5 and spool[5] == "last"
+        assert (spool[0] is items[0]) == (room == 10**6)

@@ -203,7 +203,8 @@ class _Objects(Output):
 
     def write_band(self, band: ResultBand) -> None:
         assert band.objects is not None
-        features = list(band_features(band, self._names, self._image)) if self.needs_shapes else []
+        found = dict(band_features(band, self._names, self._image)) if self.needs_shapes else {}
+        features = [found[index] for index in sorted(found)]
         self._parts[band.plane, band.window.top] = band.objects, features
 
     def columns(self) -> dict[str, Array]:

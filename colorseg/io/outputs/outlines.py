@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import IO, Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from colorseg.measure.objects import Names
 from colorseg.objects.shapes import Strip
 from colorseg.spool import Sorter
 
+Feature = dict[str, Any]
 Ring = list[list[float]]
 
 _NO_NUMBERS = {"class", "region", "message"}
@@ -41,9 +42,10 @@ class OutlineWriter(Output):
         self._names = names
 
     def write_band(self, band: ResultBand) -> None:
-        if features := list(band_features(band, self._names, self._image)):
-            text = ",\n".join(map(_COMPACT.encode, features))
-            self._parts.put((band.plane, band.window.top), text.encode())
+        features = band_features(band, self._names, self._image)
+        if texts := sorted((index, _COMPACT.encode(feature)) for index, feature in features):
+            joined = ",\n".join(text for _, text in texts)
+            self._parts.put((band.plane, band.window.top), joined.encode())
 
     def finish(self) -> None:
         self._file.write(b'{"type":"FeatureCollection","features":[')
@@ -52,30 +54,28 @@ class OutlineWriter(Output):
         self._file.write(b"\n]}")
 
 
-def band_features(band: ResultBand, names: Names, image: Image) -> Iterator[dict[str, Any]]:
-    """The GeoJSON feature of each object that begins in the band, and that could be held."""
+def band_features(band: ResultBand, names: Names, image: Image) -> Iterator[tuple[int, Feature]]:
+    """The index and feature of each object that begins in the band and was held, in any order."""
     table, shapes = band.objects, band.shapes
     assert table is not None and table.dtype.names and shapes is not None
-    outlines = dict(chain.from_iterable(map(polygons, shapes.strips(margin=2))))
-    held = table[sorted(outlines)]
-    known = [n for n in table.dtype.names if n not in _NO_NUMBERS and not np.isnan(held[n]).any()]
     place = _place_in_stack(image, band.plane)
     classes = [
         {"name": name, "color": colour}
         for name, colour in zip(names.classes, CLASS_COLOURS.tolist(), strict=False)
     ]
-    for index, label, row in zip(
-        sorted(outlines), held["class"], held[known].tolist(), strict=True
-    ):
-        yield {
-            "type": "Feature",
-            "geometry": {"type": "Polygon", "coordinates": outlines[index], **place},
-            "properties": {
+    numeric = [name for name in table.dtype.names if name not in _NO_NUMBERS]
+    for strip in shapes.strips(margin=2):
+        own = table[strip.objects]
+        known = [name for name in numeric if not np.isnan(own[name]).any()]
+        indices, labels, rows = (a.tolist() for a in (strip.objects, own["class"], own[known]))
+        for k, rings in polygons(strip):
+            properties = {
                 "objectType": "detection",
-                "classification": classes[label],
-                "measurements": dict(zip(known, row, strict=True)),
-            },
-        }
+                "classification": classes[labels[k]],
+                "measurements": dict(zip(known, rows[k], strict=True)),
+            }
+            geometry = {"type": "Polygon", "coordinates": rings, **place}
+            yield indices[k], {"type": "Feature", "geometry": geometry, "properties": properties}
 
 
 def _place_in_stack(image: Image, plane: int) -> dict[str, Any]:
@@ -88,7 +88,7 @@ def _place_in_stack(image: Image, plane: int) -> dict[str, Any]:
 
 
 def polygons(strip: Strip) -> Iterator[tuple[int, list[Ring]]]:
-    """Each object's index and closed rings of (x, y) in the image, the outer one first."""
+    """Each object's place in the strip, and its closed rings of (x, y), the outer one first."""
     from contourpy import contour_generator
 
     tracer = contour_generator(z=strip.mask(), fill_type="ChunkCombinedOffsetOffset")
@@ -104,4 +104,4 @@ def polygons(strip: Strip) -> Iterator[tuple[int, list[Ring]]]:
     placed = (points + 0.5 + np.column_stack([strip.dx[owners], strip.dy[owners]])).tolist()
     for first, end in pairwise(polygon_starts.tolist()):
         rings = [placed[starts[ring] : starts[ring + 1]] for ring in range(first, end)]
-        yield int(strip.objects[owners[starts[first]]]), rings
+        yield int(owners[starts[first]]), rings
