@@ -6,6 +6,7 @@ import tifffile
 
 from colorseg import ColorsegError, tiles
 from colorseg.io.formats.image import Reading, open_image
+from colorseg.workers import Workers
 
 RGB = np.random.default_rng(0).integers(0, 256, (50, 70, 3), np.uint8)
 DEEP = np.random.default_rng(1).integers(0, 65536, (50, 70, 3), np.uint16)
@@ -16,7 +17,7 @@ def read(path, **reading):
     with open_image(path, Reading(**reading)) as image:
         out = np.empty((image.planes, *image.frame.shape, 3))
         for plane in range(image.planes):
-            for block in tiles.blocks(image, plane, 0, tiles.Workers()):
+            for block in tiles.blocks(image, plane, 0, Workers()):
                 levels = np.where(
                     block.pixels.valid_mask()[..., None], block.pixels.levels(), np.nan
                 )

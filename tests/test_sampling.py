@@ -11,6 +11,7 @@ from colorseg.io.formats.image import Reading, open_image
 from colorseg.io.formats.pixel_size import parse_pixel_size
 from colorseg.io.formats.tiff_page import PageReader
 from colorseg.tiles import Window
+from colorseg.workers import Workers
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +58,7 @@ def test_what_is_decoded_whole_is_decoded_once(tmp_path, large, decoded, rows, l
     tifffile.imwrite(tmp_path / "raw.tif", large[:rows])
     with open_image(tmp_path / "a.tif", Reading()) as image:
         sample = image.sample(0)
-        for block in tiles.blocks(image, 0, 0, tiles.Workers()):
+        for block in tiles.blocks(image, 0, 0, Workers()):
             assert np.array_equal(block.pixels.values, large[block.core.within(image.frame)])
     assert len(decoded) == len(set(decoded))
     for source in (tmp_path / "raw.tif", large[:rows]):

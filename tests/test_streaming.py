@@ -13,7 +13,8 @@ import colorseg
 from colorseg import tiles
 from colorseg.core.arrays import Pixels
 from colorseg.spool import Spool
-from colorseg.tiles import Grain, Window, Workers
+from colorseg.tiles import Grain, Window
+from colorseg.workers import Workers, threads
 
 
 class Numbered:
@@ -89,7 +90,7 @@ def test_threads_follow_the_allocation():
     before = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(before)})
     try:
-        with tiles.threads() as workers:
+        with threads() as workers:
             assert workers.count == 1
     finally:
         os.sched_setaffinity(0, before)
@@ -103,7 +104,7 @@ def test_no_task_outlives_its_scope():
         time.sleep(0.1 * (item + 1))
         finished.append(item)
 
-    with tiles.threads(2) as workers:
+    with threads(2) as workers:
         with workers.scope() as scoped:
             abandoned = scoped.map(slow, range(9))
             next(abandoned)

@@ -23,7 +23,8 @@ from colorseg.pipeline.settings import features_of
 from colorseg.pipeline.stream import Pipeline, transform_image
 from colorseg.plots.preview import FeaturePreview, MaskPreview
 from colorseg.plots.report_views import ReportPreview
-from colorseg.tiles import Workers
+from colorseg.tiles import workers_for
+from colorseg.workers import Workers
 
 if TYPE_CHECKING:
     from colorseg.batch.plan import Job, Task
@@ -75,7 +76,7 @@ def write_outputs(
         if image.pixels > _LARGE and workers.pool:
             stack.enter_context(_one_large_image)
         elif share > 1:
-            workers = replace(workers, count=share).sized_for(image.pixels)
+            workers = workers_for(image.pixels, replace(workers, count=share))
         else:
             workers = workers.serial()
         notes = {"colorseg_model": job.model_hash, "colorseg_settings": json.dumps(job.described)}

@@ -18,7 +18,7 @@ from colorseg.batch.work import process
 from colorseg.cores import usable_cores
 from colorseg.errors import ColorsegError, blame
 from colorseg.measure.table import Row
-from colorseg.tiles import Workers, threads
+from colorseg.workers import Workers, threads
 
 _SMALL_FILE = 1 << 20  # bytes; see `assign`
 _MANY_FILES = 200

@@ -12,7 +12,7 @@ from colorseg.errors import FileError, blame
 from colorseg.io.outputs import record
 from colorseg.io.outputs.atomic import Busy, Draft, claim
 from colorseg.measure.table import Row
-from colorseg.tiles import Workers
+from colorseg.workers import Workers
 
 
 def process(job: Job, task: Task, workers: Workers, share: int) -> list[Row] | None:

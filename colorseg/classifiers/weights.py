@@ -147,7 +147,11 @@ class WeightsModel(Weighted):
         return radius(self.sigma)
 
     def measure(self, pixels: Pixels) -> dict[str, FloatImage]:
-        """Equations 2 and 14 to 19."""
+        """t = Σ wᵢ planeᵢ, SNR = local mean / deviation, and χ² = (SNR − expected SNR)².
+
+        These are equations 2 and 14 to 19 of the second paper. The default method takes the
+        deviation from the training, and counts the mean from the scene's `baseline`.
+        """
         fused = planes.fused(pixels, self.weights)
         target = (self.expected - self.baseline) / self.spread
         if self.method == "published":

@@ -1,6 +1,6 @@
 """Numba kernels that load on first use, from a cache that is safe to share.
 
-Kernels are serial and release the GIL: the threads come from `tiles.Workers`.
+Kernels are serial and release the GIL: the threads come from `workers.py`.
 """
 
 import functools

@@ -24,7 +24,11 @@ def taps(sigma: float) -> FloatImage:
 
 
 def local_mean(t: FloatImage, sigma: float) -> FloatImage:
-    """Equation 14."""
+    """g = G_σ * t, the image smoothed by a Gaussian: equation 14 of the second paper.
+
+    >>> local_mean(np.float32([[0, 0, 1, 0, 0]]), 0.5).round(2)
+    array([[0.  , 0.11, 0.79, 0.11, 0.  ]], dtype=float32)
+    """
     if radius(sigma) == 0:
         return t
     out = np.empty(t.shape, np.float32)
@@ -33,7 +37,11 @@ def local_mean(t: FloatImage, sigma: float) -> FloatImage:
 
 
 def local_deviation(t: FloatImage, mean: FloatImage, window: int, sigma: float) -> FloatImage:
-    """Equations 15 to 17, from centred differences: float32 cannot hold the raw squares."""
+    """√(G_σ * r / (n − 1)), where r = Σ (t − mean)² over the n pixels of a square `window`.
+
+    These are equations 15 to 17 of the second paper. `mean` is `local_mean(t, sigma)`. The
+    differences are taken before squaring, as float32 cannot hold the raw squares.
+    """
     residual = np.empty(t.shape, np.float32)
     _residuals(t, mean, window // 2, residual)
     variance = local_mean(residual, sigma)

@@ -17,7 +17,8 @@ from colorseg.mark.picture import Picture
 from colorseg.pipeline.labels import detect_labels
 from colorseg.pipeline.quality import PlaneQuality
 from colorseg.pipeline.stream import Pipeline
-from colorseg.tiles import Window, threads
+from colorseg.tiles import Window
+from colorseg.workers import threads
 
 DETECTED_PIXELS = 1 << 25  # of all planes; a larger image is classified only where it is looked at
 _COUNTED_PIXELS = 1 << 16  # at least, for the shares of a larger image

@@ -13,7 +13,8 @@ from colorseg.errors import ColorsegError, UsageError
 from colorseg.io.outputs.thumbnails import Lattice
 from colorseg.mark.inputs import Inputs
 from colorseg.mark.marks import Place
-from colorseg.tiles import Window, chunks, threads
+from colorseg.tiles import Window, chunks
+from colorseg.workers import threads
 
 TILE = 512  # pixels of the screen
 OVERVIEW_PIXELS = 1 << 24  # at most; a smaller plane is held whole

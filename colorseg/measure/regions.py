@@ -47,7 +47,7 @@ class Regions:
                 for c in _spanned(xs, window.left, window.right):
                     index = first + r * columns + c
                     crop = wells[index] & window
-                    yield index, crop, np.broadcast_to(True, crop.shape)
+                    yield index, crop, np.ones(crop.shape, bool)
 
         names = [f"{_letters(r)}{c + 1}" for r, c in np.ndindex(rows, columns)]
         own_planes = [planes for planes in frames for _ in names]

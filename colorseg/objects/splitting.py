@@ -13,7 +13,7 @@ from colorseg.objects.bands import Band
 from colorseg.objects.labelling import Labelled, gather, label, upwards
 from colorseg.objects.shapes import Shapes, fits_in_memory
 from colorseg.spool import Spool, backwards
-from colorseg.tiles import Workers
+from colorseg.workers import Workers
 
 NOT_SPLIT = -1  # the `piece` of an object that was too large
 _BLOCK_STRIDE = 1 << 32

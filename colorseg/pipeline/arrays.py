@@ -21,7 +21,8 @@ from colorseg.measure.table import Row
 from colorseg.pipeline.detection import Detection, detect_image, parse_regions, regions_for
 from colorseg.pipeline.settings import Settings, features_of, listed
 from colorseg.pipeline.stream import Pipeline, transform_image
-from colorseg.tiles import BLOCK_PIXELS, Window, threads
+from colorseg.tiles import BLOCK_PIXELS, Window, workers_for
+from colorseg.workers import threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +157,7 @@ def _open(
         image = stack.enter_context(open_image(source, settings.reading))
         image = settings.prepared(image, classifier)
         region = stack.enter_context(within.for_image(image.name).over(image))
-        workers = stack.enter_context(threads(jobs)).sized_for(image.pixels)
+        workers = workers_for(image.pixels, stack.enter_context(threads(jobs)))
         yield Pipeline(image, classifier, settings, [], workers, region)
 
 

@@ -17,7 +17,8 @@ from colorseg.io.regions import Region
 from colorseg.measure.table import Row, warn
 from colorseg.pipeline.quality import PlaneQuality, quality_rows
 from colorseg.pipeline.settings import Settings
-from colorseg.tiles import BLOCK_PIXELS, Block, Cropped, Source, Workers, blocks
+from colorseg.tiles import BLOCK_PIXELS, Block, Cropped, Source, blocks
+from colorseg.workers import Workers
 
 R = TypeVar("R")
 

@@ -16,7 +16,7 @@ from colorseg.pipeline.settings import Settings
 from colorseg.pipeline.stream import Pipeline, transform_image
 from colorseg.plots import preview
 from colorseg.plots.figures import BACKGROUND, DIVERGING, OBJECT
-from colorseg.tiles import threads
+from colorseg.workers import threads
 
 
 def mixture_figure(model: MixtureModel, source: ImageLike, reading: Reading) -> Figure:

@@ -20,12 +20,13 @@ from colorseg.pipeline.stream import Pipeline, transform_image
 from colorseg.plots import preview
 from colorseg.plots.figures import DIVERGING
 from colorseg.plots.mixture import mixture_figure
-from colorseg.tiles import chunks, threads
+from colorseg.tiles import chunks
 from colorseg.train.classes import Classes
 from colorseg.train.learning import SCENE_PIXELS, listed_colour, spelled
 from colorseg.train.reference import even_out
 from colorseg.train.sample import Training
 from colorseg.train.sources import Source, find_sources
+from colorseg.workers import threads
 
 _MOST_IMAGES, _MOST_OUTLINES = 3, 500
 _SPECIAL_COLOURS = {"background": (1.0, 1.0, 1.0), "ignore": (0.5, 0.5, 0.5)}

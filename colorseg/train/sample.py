@@ -19,9 +19,10 @@ from colorseg.io.formats.corrections import Flat, corrected
 from colorseg.io.formats.image import Image, ImageLike, Reading, name_of, open_image
 from colorseg.io.formats.views import SLIDE_PIXELS, view_of
 from colorseg.io.regions import Rois, Within, parse_rois, union
-from colorseg.tiles import Window, threads
+from colorseg.tiles import Window
 from colorseg.train.sources import Images, describe, find_sources
 from colorseg.train.squares import Squares
+from colorseg.workers import threads
 
 POINTS = 1 << 15  # colours of the scene, or of an ROI, that the papers' methods work on
 _SCENE_PATCHES = 1536  # also of all labels together

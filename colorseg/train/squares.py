@@ -11,7 +11,8 @@ from colorseg.core.arrays import FloatImage, Integers, Mask, Pixels, spread_out
 from colorseg.core.patches import MARGIN, SIDE, Patches
 from colorseg.io.formats.image import Image
 from colorseg.io.regions import Part, Region
-from colorseg.tiles import Window, Workers, chunks
+from colorseg.tiles import Window, chunks
+from colorseg.workers import Workers
 
 _MOST_MARKS = 256  # of one class on one image
 _MOST_SEPARATED = 20_000  # squares; a larger part is one mark, even if it is in pieces
