@@ -18,6 +18,7 @@ from colorseg.io.outputs import atomic
 from colorseg.io.regions import Matcher, Roi
 from colorseg.mark.inputs import Inputs
 from colorseg.mark.marks import Mark, Marks, Place
+from colorseg.train.sources import as_inputs
 
 _RECORD = ".colorseg-mark.json"  # the order of the classes, and what was last saved
 _LARGEST = 256 << 20
@@ -85,8 +86,19 @@ class MarksFolder:
             self._update_record(classes=list(new.objects))
 
     def file_of(self, image: int) -> str:
-        default = os.path.join(self.path, f"{self._inputs.names[image]}.geojson")
-        return self._files.get(image, default)
+        return self._files.get(image) or self._usual_file(image)
+
+    def check_found(self, images: Sequence[int]) -> None:
+        """Refuse a file that `fit` would miss, as after a call with other folders of images."""
+        items = as_inputs([self._inputs.found[image].path for image in images])
+        matcher = Matcher(Roi(self.path), items)
+        for image, item in zip(images, items, strict=True):
+            if not (roi := matcher.roi_for(item)) or roi.name != self.file_of(image):
+                remedy = f"move it to {self._usual_file(image)}, and start colorseg mark again"
+                raise FileError(self.file_of(image), f"fit would not find it there; {remedy}")
+
+    def _usual_file(self, image: int) -> str:
+        return os.path.join(self.path, f"{self._inputs.names[image]}.geojson")
 
     def holds_model(self, data: bytes) -> bool:
         return _digest_of(self.model) == _digest(data)

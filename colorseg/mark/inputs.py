@@ -11,6 +11,7 @@ from typing import Any
 from colorseg.classifiers import ClassModel
 from colorseg.errors import blame
 from colorseg.io.formats.image import Image, open_image
+from colorseg.io.formats.revisited import Revisited, WindowCache
 from colorseg.io.formats.search import Found
 from colorseg.io.regions import Matcher, Region, Roi, Within
 from colorseg.pipeline.settings import Settings
@@ -25,8 +26,8 @@ class FitCall:
     images: Sequence[str]
     options: dict[str, Any]  # keywords of `fit`; a list is an option that is repeated
 
-    def run(self, jobs: int | None) -> ClassModel:
-        model = fit(self.images, jobs=jobs, **self.options)
+    def run(self, jobs: int | None, cache: WindowCache | None = None) -> ClassModel:
+        model = fit([_source(path, cache) for path in self.images], jobs=jobs, **self.options)
         assert isinstance(model, ClassModel)
         return model
 
@@ -67,11 +68,15 @@ class Inputs:
         return [os.path.join(item.subfolder, os.path.basename(item.path)) for item in self.found]
 
     @contextmanager
-    def open(self, index: int) -> Iterator[tuple[Image, Region | None]]:
+    def open(
+        self, index: int, cache: WindowCache | None = None
+    ) -> Iterator[tuple[Image, Region | None]]:
         """An image as it is stored, and the pixels of it that count."""
         item = self.found[index]
         with ExitStack() as stack, blame(item.path):
-            image = stack.enter_context(open_image(item.path, self.settings.reading))
+            image = stack.enter_context(
+                open_image(_source(item.path, cache), self.settings.reading)
+            )
             yield image, stack.enter_context(self._within_for(item).over(image))
 
     def fit_call(self, indices: Sequence[int], marks: list[str]) -> FitCall:
@@ -82,3 +87,7 @@ class Inputs:
             for name, matchers in self._limits.items()
         }
         return FitCall([item.path for item in items], {"marks": marks, **limits, **self._options})
+
+
+def _source(path: str, cache: WindowCache | None) -> str | Revisited:
+    return Revisited(path, cache) if cache else path

@@ -99,7 +99,7 @@ class Marks:
 def stroke(points: Points, radius: float, frame: Window) -> BaseGeometry:
     """What a round brush covers along a path."""
     radius = max(radius, _LEAST_RADIUS)
-    path = shapely.LineString([points[0], *points]).simplify(radius / 8)
+    path = shapely.LineString(np.round([points[0], *points], 2)).simplify(radius / 8)
     return _on_image(path.buffer(radius, quad_segs=4), frame)
 
 

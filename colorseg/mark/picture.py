@@ -10,6 +10,7 @@ import numpy as np
 from colorseg.core.arrays import Array, Pixels
 from colorseg.core.scene import brightness
 from colorseg.errors import ColorsegError, UsageError
+from colorseg.io.formats.revisited import WindowCache
 from colorseg.io.outputs.thumbnails import Lattice
 from colorseg.mark.inputs import Inputs
 from colorseg.mark.marks import Place
@@ -46,11 +47,11 @@ class Sampled:
 class Picture:
     """A thread reads the overview. Finer tiles are read from the file when they are asked for."""
 
-    def __init__(self, inputs: Inputs, index: int, plane: int) -> None:
+    def __init__(self, inputs: Inputs, index: int, plane: int, cache: WindowCache) -> None:
         # Requests may still use a picture that was left, so its file closes with the last of them.
         stack = ExitStack()
         weakref.finalize(self, stack.close)
-        self.stack, self.within = stack.enter_context(inputs.open(index))
+        self.stack, self.within = stack.enter_context(inputs.open(index, cache))
         if not 0 <= plane < self.stack.planes:
             raise UsageError(f"there is no plane {plane + 1}")
         self.inputs, self.index, self.plane = inputs, index, plane

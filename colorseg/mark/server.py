@@ -1,8 +1,10 @@
 """Serve the page to its owner alone: on 127.0.0.1, under a random token."""
 
+import ctypes
 import hmac
 import logging
 import os
+import platform
 import re
 import secrets
 import socket
@@ -34,6 +36,7 @@ _HEADERS = {
 }
 _LARGEST_REQUEST = 4 << 20
 _THREADS = 8  # more than a browser's connections, so that an edit never queues behind tiles
+_M_ARENA_MAX = -8  # of malloc.h
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +52,9 @@ class Server:
         self.address = f"http://127.0.0.1:{self._socket.getsockname()[1]}/{self._token}/"
 
     def __enter__(self) -> Self:
+        # glibc would give each thread a heap that keeps what it has freed: thrice the memory.
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
         return self
 
     def __exit__(self, *error: object) -> None:

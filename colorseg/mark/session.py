@@ -1,5 +1,6 @@
 """What the page works on: the marks with their history, their model, and the open image."""
 
+import gc
 import os
 import threading
 from collections import deque
@@ -13,6 +14,7 @@ import numpy as np
 
 from colorseg.classifiers import ClassModel
 from colorseg.errors import ColorsegError, FileError
+from colorseg.io.formats.revisited import WindowCache
 from colorseg.io.model_file import to_bytes
 from colorseg.io.outputs import atomic
 from colorseg.mark.folder import MarksFolder
@@ -24,7 +26,7 @@ from colorseg.mark.survey import Survey
 from colorseg.pipeline.arrays import detect
 from colorseg.train.fit import fit
 
-_MOST_UNDONE = 500
+_MOST_UNDONE, _OPEN_PICTURES = 500, 2
 
 Position = tuple[int, int]  # an image and a plane
 
@@ -55,7 +57,8 @@ class Session:
         self.done: deque[Step] = deque(maxlen=_MOST_UNDONE)
         self.survey: Survey | None = None
         self._fitted = Fitted(-1, Marks())
-        self._picture: Picture | None = None
+        self._cache = WindowCache()
+        self._pictures: dict[Position, Picture] = {}  # the latest last
         self._overlay: tuple[Picture, ClassModel, Overlay] | None = None
         self._editing, self._fitting = threading.RLock(), threading.RLock()
         self._opening, self._detecting = threading.Lock(), threading.Lock()
@@ -81,14 +84,13 @@ class Session:
             return target[-1].position
 
     def picture(self, position: Position) -> Picture:
-        """Only the latest is kept open."""
         with self._opening:
-            if self._picture is None or position != self.position:
-                picture = Picture(self.inputs, *position)
-                if self._picture:
-                    self._picture.leave()
-                self._picture, self.position = picture, position
-            return self._picture
+            picture = self._pictures.pop(position, None)
+            self._pictures[position] = picture or Picture(self.inputs, *position, self._cache)
+            self.position = position
+            if len(self._pictures) > _OPEN_PICTURES:
+                self._pictures.pop(next(iter(self._pictures))).leave()
+            return self._pictures[position]
 
     def fitted(self) -> Fitted:
         """The model of the marks as they are now, or as they were when it was called."""
@@ -104,6 +106,8 @@ class Session:
     def overlay(self, picture: Picture, model: ClassModel) -> Overlay:
         with self._detecting:
             if not (self._overlay and self._overlay[0] is picture and self._overlay[1] is model):
+                self._overlay = None
+                gc.collect()  # an earlier model and its table of 32 MB refer to each other
                 self._overlay = picture, model, overlay_of(picture, model)
             return self._overlay[2]
 
@@ -127,9 +131,9 @@ class Session:
     def close(self) -> None:
         if self.survey:
             self.survey.stop(wait=True)
-        if self._picture:
-            self._picture.leave()
-        self._picture = self._overlay = None
+        while self._pictures:
+            self._pictures.popitem()[1].leave()
+        self._overlay = None
 
     def _set(self, marks: Marks) -> None:
         self.folder.write(self.marks, marks)
@@ -141,7 +145,7 @@ class Session:
         if not marks.by_image:
             return Fitted(version, marks)
         try:
-            return Fitted(version, marks, self._call(marks).run(self.inputs.jobs))
+            return Fitted(version, marks, self._call(marks).run(self.inputs.jobs, self._cache))
         except ColorsegError as error:
             return Fitted(version, marks, refusal=str(error))
 
@@ -150,6 +154,7 @@ class Session:
 
         `fit` numbers the classes as it meets them. Where the page has another order, each is named.
         """
+        self.folder.check_found(sorted(marks.by_image))
         met = list(dict.fromkeys(mark.name for mark in marks))
         listed = [name for name in marks.classes if name in met]
         rois = [self.folder.path]
@@ -183,6 +188,7 @@ def _warm_up() -> None:
     picture = np.full((64, 96, 3), 230, np.uint8)
     picture[:, :20], picture[:, 70:] = (140, 90, 50), (90, 100, 190)
     detect(fit(picture, classes={"a": (2, 2, 8, 8), "b": (75, 2, 8, 8)}), picture, min_area=4)
+    gc.freeze()  # later collections then pass over the modules
 
 
 def _tidy(folder: str) -> None:

@@ -19,6 +19,7 @@ from colorseg.io.formats.channels import choose_channels
 from colorseg.io.formats.identify import open_scenes
 from colorseg.io.formats.packing import pack
 from colorseg.io.formats.raster import Header, Raster
+from colorseg.io.formats.revisited import Revisited
 from colorseg.io.formats.whole import ArrayRaster
 from colorseg.tiles import BLOCK_PIXELS, Window
 
@@ -313,6 +314,7 @@ def open_image(source: ImageLike, reading: Reading) -> Iterator[Image]:
         with blame(name_of(source), _DAMAGED):
             if not isinstance(source, np.ndarray):
                 rasters = open_scenes(name_of(source), stack, bool(reading.channels))
+                rasters = source.cached(rasters) if isinstance(source, Revisited) else rasters
             elif source.ndim < 3 or not source.size:
                 raise ColorsegError(f"the shape must be (height, width, 3), not {source.shape}")
             else:
