@@ -134,6 +134,13 @@ def test_touching_discs_are_counted_apart_and_long_objects_are_not_cut():
         detect(mask, split=True)
 
 
+def test_with_split_the_least_area_follows_from_the_diameter():
+    picture, model = picture_of(disc(40, 40, 10) | 2 * disc(90, 40, 2.5)), NearestColour(min_area=3)
+    for options, count in (({}, 1), ({"min_area": 0}, 2), ({"diameter": 12}, 2)):
+        found = colorseg.detect(model, picture, **{"split": True, "diameter": 20} | options)
+        assert len(found.objects["area"]) == count
+
+
 def test_a_nucleus_of_two_colours_is_one_object_of_the_commoner():
     labels = np.where(disc(40, 40, 10), 1 + (X > 44), 2 * disc(58, 40, 10))
     found = colorseg.detect(NearestColour(diameter=20), picture_of(labels), split=True)

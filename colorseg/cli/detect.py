@@ -65,7 +65,7 @@ class _Detect(Sectioned):
     "--min-area",
     metavar="AREA",
     help="Drop smaller objects: pixels, or such as 20um2 or 0.5mm2. 0 keeps every speck. Default: "
-    "the one that fit learnt.",
+    "the one that fit learnt, or with --split a tenth of a typical object.",
 )
 @click.option("--max-area", metavar="AREA", help="Drop larger objects.")
 @click.option("--exclude-edges", is_flag=True, help="Drop objects that touch the image's border.")

@@ -33,6 +33,7 @@ Command = Literal["transform", "detect"]
 OBJECT_OUTPUTS = ("labels", "outlines")  # what `--save` takes with every model
 MEASUREMENTS: dict[str, Measurement] = {"shape": Shape(), "length": Length()}
 MOST_WELLS = 100_000
+SPLIT_LEAST_SHARE = 0.1  # of a disc of the diameter: the default `--min-area` with `--split`
 DIAMETERS = 2, 2000  # the least and the most for `--split`, in pixels
 
 
@@ -156,9 +157,16 @@ class Settings:
         return (self.micrometres, self.micrometres) if self.micrometres else image.pixel_size
 
     def area_limits(self, model: Classifier, size: Size) -> tuple[int, float]:
-        """The fewest and the most pixels of an object that is kept."""
+        """The fewest and the most pixels of an object that is kept.
+
+        A model's own least area suits its class with the smallest objects. `--split` takes all
+        objects to be of one size, so there the least area follows from that.
+        """
         low, high = self._area("min_area"), self._area("max_area")
-        least = low.in_pixels(size) if low else model.min_area or 0
+        usual = model.min_area
+        if self.split:
+            usual = SPLIT_LEAST_SHARE * math.pi / 4 * self.diameter_for(model, size) ** 2
+        least = low.in_pixels(size) if low else usual or 0
         return math.ceil(least - 1e-6), high.in_pixels(size) + 1e-6 if high else math.inf
 
     def classifier(self, model: Model) -> Classifier:
@@ -205,12 +213,15 @@ class Settings:
             threshold = None
         least = self._area("min_area") or Quantity("", 2, model.min_area or 0)
         if not least.is_physical:
-            least = replace(least, value=self.area_limits(model, (1, 1))[0])
+            least = replace(least, value=math.ceil(least.value - 1e-6))
+        min_area = str(least) if least.is_physical or least.value > 1 else None
+        if self.split and self.min_area is None:
+            min_area = "by diameter"
         most = self._area("max_area")
         diameter = self._diameter() or Quantity("", 1, model.diameter or 0)
         return described | {
             "threshold": float(threshold) + 0.0 if isinstance(threshold, Real) else threshold,
-            "min_area": str(least) if least.is_physical or least.value > 1 else None,
+            "min_area": min_area,
             "fill_holes": self.fill_holes or None,
             "sigma": model.sigma or None,
             "window": getattr(model, "window", None) if model.method == "published" else None,
