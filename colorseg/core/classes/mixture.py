@@ -20,6 +20,7 @@ REST_POWER = 0.5
 LIFT_TOLERANCE = 0.3  # of log lift: marks lie well inside objects, so the tightest fit is too tight
 LIKELIHOOD_TOLERANCE = 0.8  # per pixel; a mixture that lumps distinct colours loses far more
 COHERENCE_POWER, DOUBT_POWER, LEAST_DOUBT = 2.0, 6.0, 0.12  # see `_plausibility`
+LEAST_LIFT, RECALL_POWER = 0.6, 30.0  # with LIFT_FLOOR, marks 1.5 times as dense as in the scene
 IMPLAUSIBLE = 12.0  # so far under the best, a class is a few stray pixels, whatever its lift
 _MARKS_IN_SCENE = 1e-3  # their weight in EM, so that a colour which the sample missed still exists
 
@@ -61,6 +62,7 @@ class _Candidate(NamedTuple):
     log_lift: float
     log_likelihood: float
     plausibility: float
+    recall: float  # the share of the marks that lie in their own class
 
 
 def label_scene(scene: ColourSample, marks: Marks, count: int, rest: int) -> Floats:
@@ -97,11 +99,19 @@ def label_scene(scene: ColourSample, marks: Marks, count: int, rest: int) -> Flo
             _plausibility(posteriors[c], nearby.reshape(len(scene), -1) == c, scene.weights)
             for c in marked[marked != rest]
         )
-        candidates.append(_Candidate(posteriors, lift, mixture.log_likelihood(scene), plausibility))
-    posteriors, lifts, likelihoods, plausibilities = map(np.array, zip(*candidates, strict=True))
+        recall = (
+            marks.sample.weights @ (at_marks * owned[marks.classes].T).sum(axis=0) / len(marked)
+        )
+        likelihood = mixture.log_likelihood(scene)
+        candidates.append(_Candidate(posteriors, lift, likelihood, plausibility, float(recall)))
+    posteriors, lifts, likelihoods, plausibilities, recalls = map(
+        np.array, zip(*candidates, strict=True)
+    )
     best_lift = lifts[plausibilities > plausibilities.max() - IMPLAUSIBLE].max()
     misfit = (np.maximum(best_lift - lifts, 0) / LIFT_TOLERANCE) ** 2
     misfit += ((likelihoods.max() - likelihoods) / LIKELIHOOD_TOLERANCE) ** 4
+    if best_lift < LEAST_LIFT:  # marks on most of the picture cannot stand out; just hold them
+        misfit -= 2 * RECALL_POWER * np.log(recalls + 1e-9)
     average: Floats = np.tensordot(softmax(plausibilities - misfit / 2), posteriors, 1)
     return average
 
