@@ -13,6 +13,7 @@ MOST_EXPOSURE = 4.0  # beyond this factor, nothing is corrected
 NOTED_CHANGE = 1.25  # an uncorrected plane gets a warning from this exposure or imbalance on
 AREA_TOLERANCE = 0.1, 0.01  # two areas differ beyond this share of the larger, and of the plane
 RIVAL_TOLERANCE = 0.5, 0.1  # the same, for two lights that explain a plane equally well
+AS_FITTING, WHOLE_FIELD = 0.2, 0.8  # see `_is_one_class_or_another`
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ def correct_light(model: Classifier, view: View) -> Lighting:
         side = "darker" if light.exposure < 1 else "brighter"
         warning = f"it is far {side} than the training images, and not corrected; check the lamp"
         return Lighting(Light(), light.exposure, warning)
-    if any(_areas_differ(model, view, light, rival, RIVAL_TOLERANCE) for rival in rivals):
+    is_undecided = any(_areas_differ(model, view, light, r, RIVAL_TOLERANCE) for r in rivals)
+    if is_undecided or _is_one_class_or_another(model, view, light):
         warning = "its light cannot be told from its specimen, and is not corrected"
         return Lighting(Light(), light.exposure, warning)
     if factor > TRUSTED_EXPOSURE or light.imbalance > TRUSTED_IMBALANCE:
@@ -56,6 +58,24 @@ def palette_of(model: Classifier) -> Palette | None:
     if model.reference is not None:
         return model.reference.palette
     return model.scene.palette
+
+
+def _is_one_class_or_another(model: Classifier, view: View, light: Light) -> bool:
+    """Whether the plane is all one class as it is, and all another once the light is undone.
+
+    That is in doubt if it also fits the palette under about the usual light: a field full of a
+    grey object is no different from an empty one under a dim lamp.
+    """
+    reference = model.reference
+    assert reference is not None and reference.palette is not None
+    if not _areas_differ(model, view, light, Light(), (0, WHOLE_FIELD)):
+        return False
+    levels, exposures = (
+        view.levels / reference.step,
+        np.geomspace(1 / NOTED_CHANGE, NOTED_CHANGE, 15),
+    )
+    misfit = min(reference.palette.misfit(levels / exposure) for exposure in exposures)
+    return misfit < reference.misfit + AS_FITTING
 
 
 def _estimate(model: Classifier, view: View) -> list[Light]:

@@ -82,7 +82,14 @@ class PlaneQuality:
         levels = view.under(lighting.light)
         likeness = model.scene.compare(levels)._replace(bright=brightness(view.levels))
         warnings = [lighting.warning, likeness.warning if model.reference is None else None]
-        warnings += colour_warnings(model, view.levels, levels, lighting.exposure, self._threshold)
+        warnings += colour_warnings(
+            model,
+            view.levels,
+            levels,
+            lighting.exposure,
+            self._threshold,
+            self._lighting is not None,
+        )
         return QualityReport(likeness, lighting.exposure, list(filter(None, warnings)))
 
 

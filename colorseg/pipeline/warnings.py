@@ -22,7 +22,12 @@ _FEWEST_SAMPLED = 8  # pixels of object, to judge its depth by
 
 
 def colour_warnings(
-    model: Classifier, stored: Array, levels: Array, exposure: float | None, threshold: float | None
+    model: Classifier,
+    stored: Array,
+    levels: Array,
+    exposure: float | None,
+    threshold: float | None,
+    is_corrected: bool,
 ) -> Iterator[str | None]:
     """`stored` and `levels` are the same pixels (n, 3), before and after the light is undone."""
     reference = model.reference
@@ -35,7 +40,7 @@ def colour_warnings(
         is_black = stored.max(axis=1) < BLACK * reference.step
         share = 1.0 if is_foreign.all() else (is_foreign & ~is_black).mean()
         levels = levels[~is_foreign]
-        yield _foreign(share) or _misfit(reference, levels)
+        yield _foreign(share) or (_misfit(reference, levels) if is_corrected else None)
     if threshold is not None and len(levels) and len(margins := model.margins(levels, threshold)):
         is_as_trained = reference is not None and threshold == model.threshold
         yield _weak_stain(margins.max(axis=0), reference if is_as_trained else None)

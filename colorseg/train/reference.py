@@ -42,7 +42,7 @@ def reference_of(sample: Sample, palette: Palette | None, colours: ColourSample)
     return Reference(
         sample.step,
         palette,
-        Gamut.around(colours),
+        Gamut.around(colours, is_dark_field=palette is None),
         max((float((levels >= CLIPPED).mean()) for levels in clipped), default=0),
         sample.icc_profile or b"",
         palette.misfit(sample.scene.points(sample.scene.usable, 4096)[0]) if palette else 0.0,

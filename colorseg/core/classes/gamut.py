@@ -10,6 +10,7 @@ from colorseg.core.classes.colours import ColourSample, restained, to_levels, to
 RADIUS = 42.0  # units of roots; a colour farther than this from every familiar one is foreign
 STRENGTHS = (0.3, 0.6, 1.3, 1.6, 2.0, 2.5, 3.0)  # factors on a colour's optical density
 BRIGHTENINGS = (1.3, 1.7, 2.3)  # factors on its levels: a glint, or a stronger fluorescence
+DIMMINGS = (0.75, 0.5, 0.3)  # a weaker fluorescence; in a bright field, that would be a shadow
 DARKEST_STAIN = np.array(50.0)  # levels; more stain than this leaves no hue to know it by
 _FIRST_CENTRES = 24
 
@@ -19,12 +20,13 @@ class Gamut:
     centres: Floats  # (n, 3), in roots
 
     @classmethod
-    def around(cls, sample: ColourSample) -> "Gamut":
+    def around(cls, sample: ColourSample, is_dark_field: bool) -> "Gamut":
         """The sample's colours, and the same with less or more stain, or brighter."""
         seen = _cover(sample.denoised, RADIUS / 3)
         stained = np.array([restained(seen, sample.white, strength) for strength in STRENGTHS])
         has_hue = stained.max(axis=-1) >= np.minimum(seen.max(axis=-1), to_roots(DARKEST_STAIN))
-        brighter = [to_roots(to_levels(seen) * factor) for factor in BRIGHTENINGS]
+        factors = BRIGHTENINGS + DIMMINGS * is_dark_field
+        brighter = [to_roots(to_levels(seen) * factor) for factor in factors]
         return cls(_cover(np.vstack([seen, stained[has_hue], *brighter]), RADIUS / 2).round(1))
 
     def is_foreign(self, roots: Array) -> Mask:
