@@ -17,7 +17,7 @@ SMOOTHING = 1 / 12  # the sigma for the distances, which evens out a ragged outl
 SURROUND = 1 / 4  # the radius of the ring against which the distances are sharpened
 LOWEST_PEAK = 1 / 6  # the radius of the thinnest part that is an object of its own
 CLOSEST_PEAKS = 0.4  # the distance between the centres of two objects
-SHALLOWEST_NECK = 0.075  # how far a pass lies below the peaks; along a rod it hardly does
+SHALLOWEST_NECK = 1 / 8  # how far a pass lies below the peaks; along a rod it hardly does
 # The share of its inscribed circle's length that a basin needs of the outline. With less, it is
 # only the place where three objects meet.
 LEAST_OUTLINE = 0.3
@@ -266,7 +266,9 @@ def _merge(
 ) -> Array:
     """Go down the passes, and give each basin that is no object to the one across.
 
-    Return each basin's owner, which is 0 for a junction.
+    Return each basin's owner, which is 0 for a junction. That is a basin with too little outline
+    which stands out from an object beside it: in height, or, where sharpening has left it the
+    lower one, in radius. On the flat ridge of a rod, no basin does.
     """
     owners, is_junction = np.arange(len(heights)).astype(np.int32), np.zeros(len(heights), np.bool_)
     needed = least_outline * 2 * np.pi * radii
@@ -277,18 +279,20 @@ def _merge(
         if high == low or is_junction[low]:
             continue
         if radii[low] >= lowest and outlines[low] >= needed[low]:
-            has_neck = heights[high] - levels[k] >= shallowest
-            is_junction[high] |= has_neck and outlines[high] < needed[high]
+            neck = heights[high] - levels[k]
+            is_junction[high] |= neck >= shallowest / 2 and outlines[high] < needed[high]
             is_far = (ys[high] - ys[low]) ** 2 + (xs[high] - xs[low]) ** 2 >= closest**2
-            if is_junction[high] or (has_neck and is_far):
+            if is_junction[high] or (neck >= shallowest and is_far):
                 continue
             needed[high] = 0  # it holds an object now, so every junction keeps one to go to
-        else:  # sharpening can leave a junction lower than its objects, though it is deeper
-            is_junction[low] = radii[low] > radii[high] >= lowest
+        elif radii[low] - shallowest / 8 > radii[high] >= lowest and not is_junction[high]:
+            is_junction[low] = outlines[high] >= needed[high]
+            if is_junction[low]:
+                continue
         owners[low] = high
         outlines[high] += outlines[low]
     roots = np.array([_root(owners, basin) for basin in range(len(owners))])
-    return np.where(is_junction | is_junction[roots], 0, roots)
+    return np.where(is_junction[roots], 0, roots)
 
 
 @Kernel
