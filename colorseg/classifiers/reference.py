@@ -11,6 +11,8 @@ from colorseg.core.classes.gamut import Gamut
 from colorseg.core.light import Palette
 from colorseg.errors import ColorsegError
 
+_LARGEST_LOGARITHM = 100
+
 
 @dataclass(frozen=True, eq=False)
 class Reference:
@@ -43,6 +45,10 @@ class Reference:
                 fields.numbers(own, "means", count, 3),
                 fields.numbers(own, "covariances", count, 3, 3),
             )
+            if not np.isclose(palette.shares.sum(), 1, atol=0.01):
+                raise ColorsegError("the palette's 'shares' must sum to 1")
+            if np.abs(palette.means).max() > _LARGEST_LOGARITHM:
+                raise ColorsegError("the palette's 'means' must be logarithms of levels")
             if np.linalg.eigvalsh(palette.covariances).min() <= 0:
                 raise ColorsegError("a covariance of the palette is not positive definite")
         gamut = fields.section(part, "gamut")

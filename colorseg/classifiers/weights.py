@@ -182,8 +182,8 @@ class WeightsModel(Weighted):
 
     @classmethod
     def from_json(cls, data: Json) -> "WeightsModel":
-        return cls(
-            **cls._shared_fields(data),
-            window=int(fields.number(data, "window")),
-            baseline=fields.number(data, "baseline"),
-        )
+        window, baseline = int(fields.number(data, "window")), fields.number(data, "baseline")
+        try:
+            return cls(**cls._shared_fields(data), window=window, baseline=baseline)
+        except UsageError as error:  # the file is at fault, not the command line
+            raise ColorsegError(str(error)) from None
