@@ -33,7 +33,7 @@ def test_the_figure_of_a_published_fit_names_the_boundary(cells, models, kind="c
     figure = mixture_figure(models[kind], cells[0], Reading())
     titles = [axes.get_title() for axes in figure.axes]
     assert {"dp", "da", "dl", "da-scaled"} < set(titles)
-    assert any(title.endswith(models[kind].boundary.shape()) for title in titles)
+    assert any(title.endswith("two-sheet hyperboloid") for title in titles)
 
 
 def test_a_column_name_stays_text_in_the_figure_of_fuse():

@@ -1,0 +1,186 @@
+"""Each warning fires on the fault that it names, and good images get none."""
+
+import io
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+from pytest import approx
+
+import colorseg
+from colorseg import ColorsegError
+from tests.painting import (
+    BROWN_BOX,
+    CENTRES,
+    ROUNDING,
+    U,
+    X,
+    Y,
+    brown_model,
+    covered,
+    discs,
+    lit,
+    nuclei,
+    paint,
+    row_of,
+    stain,
+    vignette,
+)  # fmt: skip
+
+PICTURE, LABELS = nuclei(1)
+AREA = (LABELS == 1).mean()
+both_trainers = pytest.mark.parametrize("kind", ["fit", "weights"])
+
+
+def as_jpeg(picture, quality):
+    return iio.imread(
+        io.BytesIO(iio.imwrite("<bytes>", picture, extension=".jpg", quality=quality))
+    )
+
+
+def with_gamma(picture, gamma):
+    return lit(255 * (picture / 255) ** gamma, 1)
+
+
+@pytest.mark.parametrize("kind", ["fit", "weights", "published"])
+def test_good_images_get_no_warning(kind):
+    for seed, positive in enumerate([0, 1, 6, 12, 25], start=1):
+        for gain, strength in ((1, 1), (0.96, 0.9), (1.03, 1.1)):
+            row = row_of(brown_model(kind), lit(nuclei(seed, positive, strength)[0], gain))
+            assert (row["status"], row["message"], row["objects"]) == ("ok", None, positive)
+
+
+FAULTS = {
+    "far darker than the training images, and not corrected": lit(PICTURE, 0.15),
+    "too large to trust (exposure 0.40": lit(PICTURE, 0.4),
+    "channels 1.6": lit(PICTURE, (1, 0.8, 0.6)),
+    "check for a shadow": lit(PICTURE, 0.7 * np.exp(0.33 * U)[..., None]),
+    "clipped at white": lit(PICTURE, 1.22),
+    "10% of it is like nothing in the training images": covered(PICTURE, Y >= 144, (20, 150, 60)),
+    "100% of it is like nothing": paint((20, 200, 20)) * np.uint8(X % 2 == 0)[..., None],
+    "its colours differ from the training images'": with_gamma(PICTURE, 1.5),
+    "much weaker in colour": nuclei(1, strength=0.55)[0],
+}
+
+
+@both_trainers
+@pytest.mark.parametrize("cause", FAULTS)
+def test_each_warning_fires(kind, cause):
+    row = row_of(brown_model(kind), FAULTS[cause])
+    assert row["status"] == "warning" and cause in row["message"]
+
+
+CHANGES = {
+    "clipping": lit(PICTURE, 1.5),
+    "half in shadow": lit(PICTURE, np.where(X < 80, 0.5, 1)[..., None]),
+    "a corner in shadow": lit(PICTURE, np.where(X + Y < 90, 0.6, 1)[..., None]),
+    "gamma 0.6": with_gamma(PICTURE, 0.6),
+    "gamma 2.2": with_gamma(PICTURE, 2.2),
+    "JPEG 60": as_jpeg(PICTURE, 60),
+    "deep vignette": lit(PICTURE, vignette(0.85)),
+    **{f"stain {s}": nuclei(1, strength=s)[0] for s in (0.3, 0.4, 0.5, 2, 3)},
+}
+
+
+@both_trainers
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_right_number_or_a_warning(kind, change):
+    row = row_of(brown_model(kind), CHANGES[change])
+    assert row["status"] == "warning" or row["area_fraction"] == approx(AREA, rel=0.1)
+
+
+def test_a_large_correction_is_made_and_a_huge_one_is_not():
+    assert row_of(brown_model(), lit(PICTURE, 0.4))["area_fraction"] == approx(AREA, rel=ROUNDING)
+    dark = lit(PICTURE, 0.15)
+    np.testing.assert_array_equal(
+        *(colorseg.transform(brown_model(), dark, light=light) for light in ("auto", "fixed"))
+    )
+
+
+def test_clipping_that_training_had_too_is_no_news():
+    def on_white(seed, count, gain=1):
+        return lit(paint((270,) * 3, (discs(CENTRES[:count], 12), (130, 85, 45)), seed=seed), gain)
+
+    model = colorseg.fit(on_white(0, 20), object=BROWN_BOX)
+    assert row_of(model, on_white(1, 20))["message"] is None
+    assert row_of(model, on_white(1, 5))["message"] is None  # only more of the white ground
+
+
+@pytest.mark.parametrize("kind", ["fit", "weights"])
+def test_an_area_that_hangs_on_the_threshold(kind):
+    """The nuclei are as in training, so only the haze around them can be the cause."""
+    haze = np.where(Y > 64, 0.15 + 0.3 * X / 160, 0)
+    picture = stain(np.where(Y < 64, 0.75, haze) * discs(CENTRES, 14), 0.08 + 0 * X)
+    assert "hangs on the threshold" in row_of(brown_model(kind), picture)["message"]
+
+
+def test_a_threshold_through_the_objects_is_warned_of():
+    dp = colorseg.transform(brown_model(), PICTURE)
+    row = row_of(brown_model(), PICTURE, threshold=float(np.median(dp[LABELS == 1])))
+    assert "hangs on the threshold" in row["message"] and "much weaker" not in row["message"]
+
+
+def test_a_gradual_stain_is_no_news_if_training_had_it_too():
+    def graded(seed):
+        return stain(0.8 * X / 160, 0.08 + 0 * X, seed)
+
+    model = colorseg.fit(graded(0), labels=X > 130)
+    assert row_of(model, graded(1))["message"] is None
+
+
+def test_only_the_measured_part_is_judged():
+    picture = covered(PICTURE, X >= 128, (20, 150, 60))
+    assert row_of(brown_model(), picture)["status"] == "warning"
+    assert row_of(brown_model(), picture, within=(0, 0, 128, 160))["message"] is None
+
+
+def test_fixed_light_warns_of_a_change_that_is_large_or_moves_the_area():
+    assert row_of(brown_model(), lit(PICTURE, 0.98), light="fixed")["message"] is None
+    assert "light differs" in row_of(brown_model(), lit(PICTURE, 0.75), light="fixed")["message"]
+    picture = paint((200,) * 3, (discs(CENTRES, 9), (165,) * 3))
+    row = row_of(colorseg.fit(picture, object=BROWN_BOX), lit(picture, 0.87), light="fixed")
+    assert row["area_fraction"] > 0.9 and "light differs" in row["message"]
+
+
+def test_a_model_of_format_1_is_not_corrected_but_warns():
+    model, dim = brown_model("published"), lit(PICTURE, 0.7)
+    assert model.format_version == 1
+    found = colorseg.detect(model, dim)
+    assert (found.mask == (model.boundary(dim * 1.0) > 0)).mean() > 0.9999
+    assert "light differs" in found.rows[0]["message"]
+    assert found.rows[0]["exposure"] == approx(0.7, rel=0.1)
+    with pytest.raises(ColorsegError, match="--light auto needs"):
+        colorseg.detect(model, dim, light="auto")
+
+
+@pytest.mark.parametrize(
+    ("cause", "picture"),
+    [
+        ("check the lamp", lit(PICTURE, 0.15)),
+        ("clipped at white", lit(PICTURE, 1.22)),
+        ("are not in the training images", covered(PICTURE, Y >= 144, (20, 150, 60))),
+        ("have drifted", lit(PICTURE, (1, 0.93, 1))),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_each_warning_of_format_1_fires(cause, picture):
+    assert cause in row_of(brown_model("published"), picture)["message"]
+
+
+@pytest.mark.parametrize("edge", [20, 80])
+def test_a_field_full_of_a_grey_object_stays_full_and_is_warned_of(edge):
+    model = colorseg.fit(paint((200,) * 3, (edge > X, (140,) * 3)), object=(5, 5, 10, 10))
+    row = row_of(model, paint((140,) * 3))
+    assert row["area_fraction"] == 1
+    assert "cannot be told from its specimen, and is not corrected" in row["message"]
+
+
+def test_dimmer_cells_in_a_dark_field_are_not_foreign():
+    def cells(brightness):
+        return paint((4, 5, 4), (discs(CENTRES[:8], 8), np.multiply((15, 110, 30), brightness)))
+
+    assert row_of(colorseg.fit(cells(1), object=BROWN_BOX), cells(0.7))["objects"] == 8
+
+
+def test_fixed_light_takes_a_slightly_dimmer_lamp_without_a_warning():
+    assert row_of(brown_model(), lit(nuclei(1)[0], 0.95), light="fixed")["message"] is None
