@@ -3,8 +3,6 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from colorseg.io.formats.image import Reading
-from colorseg.plots.mixture import mixture_figure
 from tests.conftest import run
 
 pytestmark = pytest.mark.usefixtures("lab")
@@ -27,13 +25,6 @@ def test_previews_of_transform_share_one_scale_centred_on_zero(cells):
     full, empty = (iio.imread(f"out/{name}_dp_preview.jpg").astype(int) for name in ("a", "empty"))
     assert np.abs(full[0, 0] - empty[0, 0]).max() < 15
     assert ((full[:120, :, 0] > full[:120, :, 2]) == cells[1]).mean() > 0.99
-
-
-def test_the_figure_of_a_published_fit_names_the_boundary(cells, models, kind="curved"):
-    figure = mixture_figure(models[kind], cells[0], Reading())
-    titles = [axes.get_title() for axes in figure.axes]
-    assert {"dp", "da", "dl", "da-scaled"} < set(titles)
-    assert any(title.endswith("two-sheet hyperboloid") for title in titles)
 
 
 def test_a_column_name_stays_text_in_the_figure_of_fuse():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from colorseg.cli import options, training
-from colorseg.cli.output import say
+from colorseg.cli.output import say, without_notes
 from colorseg.errors import ColorsegError, UsageError
 
 if TYPE_CHECKING:
@@ -83,7 +83,8 @@ def command(
     def figure(model: ClassModel | MixtureModel | None) -> Any:
         from colorseg.plots.training import training_figure
 
-        return training_figure(model, images, given)
+        with without_notes():  # the figure reads the ROIs again
+            return training_figure(model, images, given)
 
     try:
         model = fit(images, **given)

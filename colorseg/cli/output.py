@@ -3,7 +3,8 @@
 import csv
 import logging
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -26,6 +27,15 @@ def show_notes() -> None:
     logging.getLogger("colorseg").handlers = [Notes()]
     logging.getLogger().addHandler(logging.NullHandler())  # the libraries' remarks are not ours
     logging.captureWarnings(True)
+
+
+@contextmanager
+def without_notes() -> Iterator[None]:
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def start_table(columns: Sequence[str]) -> Callable[[dict[str, Any]], None]:

@@ -11,12 +11,15 @@ import click
 
 from colorseg.cli import files_read, options
 from colorseg.cli.output import say
-from colorseg.errors import ColorsegError, FileError
+from colorseg.errors import ColorsegError, FileError, blame
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from colorseg.classifiers import Classifier, Model
+
+_REFUSAL = "Marks that colorseg fit refused"  # the title in the figure's metadata
+_LARGEST_FIGURE = 64 << 20
 
 
 def training_images(given: dict[str, Any]) -> list[str]:
@@ -50,13 +53,22 @@ def save(
 def _write(files: Mapping[str, bytes], overwrite: bool, inputs: Sequence[str]) -> None:
     from colorseg.io.outputs import atomic
 
+    replaces = {name: overwrite or _shows_refusal(name) for name in files}
     for name, data in files.items():
         if os.path.realpath(name) in map(os.path.realpath, inputs):
             raise FileError(name, "it is one of the inputs")
         atomic.check_writable(os.path.dirname(name) or ".")
-        atomic.check_unchanged(name, data, overwrite)
+        atomic.check_unchanged(name, data, replaces[name])
     for name, data in files.items():
-        atomic.write_once(name, data, overwrite)
+        atomic.write_once(name, data, replaces[name])
+
+
+def _shows_refusal(path: str) -> bool:
+    """Such a figure belongs to no model, so the next try may replace it."""
+    if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_FIGURE:
+        return False
+    with blame(path), open(path, "rb") as file:
+        return _REFUSAL.encode() in file.read()
 
 
 def save_figure_of_refusal(
@@ -66,7 +78,7 @@ def save_figure_of_refusal(
     from colorseg.plots.figures import render
 
     with suppress(ColorsegError):
-        _write({plot: render(figure(), plot)}, overwrite, inputs)
+        _write({plot: render(figure(), plot, _REFUSAL)}, overwrite, inputs)
         say(f"{plot} shows where the marks lie")
 
 

@@ -95,9 +95,8 @@ class Picture:
             return self.overview.part(window, step)
         if (kept := self._tiles.get((window, step))) is None:
             tile = Sampled(window, step, self._like)
-            for chunk in chunks(self.frame, self.image.grain):
-                if not (part := chunk & window).is_empty:
-                    self._read(part, tile)
+            for chunk in chunks(window, self.image.grain):
+                self._read(chunk, tile)
             with self._keeping:
                 self._tiles[window, step] = kept = tile.pixels
                 if len(self._tiles) > _KEPT_TILES:

@@ -126,7 +126,8 @@ class Session:
     @property
     def has_unsaved_marks(self) -> bool:
         fitted = self._fitted
-        return bool(self.version and not (fitted.version == self.version and self.is_saved(fitted)))
+        is_saved = fitted.version == self.version and self.is_saved(fitted)
+        return bool(self.version and self.marks.by_image and not is_saved)
 
     def close(self) -> None:
         if self.survey:

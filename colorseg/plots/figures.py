@@ -13,15 +13,19 @@ from colorseg.plots import preview
 OBJECT, BACKGROUND = ("#{:02x}{:02x}{:02x}".format(*c) for c in (preview.ORANGE, preview.BLUE))
 DIVERGING = ListedColormap(preview.palette() / 255).with_extremes(bad="grey")
 
-_UNDATED = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
+_UNDATED: dict[str, dict[str, str | None]] = {
+    "png": {},
+    "pdf": {"CreationDate": None},
+    "svg": {"Date": None},
+}
 
 
-def render(figure: Figure, path: str) -> bytes:
+def render(figure: Figure, path: str, title: str | None = None) -> bytes:
     """The same bytes each time, so that repeating a command replaces nothing."""
     kind = os.path.splitext(path)[1][1:].lower()
-    file = io.BytesIO()
+    file, titled = io.BytesIO(), {"Title": title} if title else {}
     with matplotlib.rc_context({"svg.hashsalt": "colorseg"}):
-        figure.savefig(file, format=kind, dpi=110, metadata=_UNDATED[kind])
+        figure.savefig(file, format=kind, dpi=110, metadata=_UNDATED[kind] | titled)
     if kind == "png":  # so that it is never taken for an input
         record.append(file, {"figure": True})
     return file.getvalue()

@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from colorseg.classifiers import METRICS, MixtureModel
 from colorseg.core.arrays import Array, FloatImage, Floats, spread_out
 from colorseg.core.bayes.gaussian import Gaussian
 from colorseg.core.bayes.quadric import Quadric
-from colorseg.io.formats.image import ImageLike, Reading, open_image
+from colorseg.io.formats.image import ImageLike, open_image
 from colorseg.io.outputs.base import Feature
 from colorseg.io.outputs.thumbnails import ColourThumbnail, FeatureThumbnail
 from colorseg.pipeline.settings import Settings
@@ -18,28 +17,29 @@ from colorseg.plots import preview
 from colorseg.plots.figures import BACKGROUND, DIVERGING, OBJECT
 from colorseg.workers import threads
 
+_SAME = 0.1  # levels; metrics that differ by no more share a panel
 
-def mixture_figure(model: MixtureModel, source: ImageLike, reading: Reading) -> Figure:
+
+def draw_mixture(figure: Any, model: MixtureModel, source: ImageLike, settings: Settings) -> None:
+    """The colour space, and below it each metric that differs from those before it."""
     metrics = [m for m in METRICS if m != "dl" or not model.linear_boundary.is_empty()]
-    with open_image(source, reading) as image, threads() as workers:
+    with open_image(source, settings.reading) as stored, threads() as workers:
+        image = settings.prepared(stored, model)
         colours = ColourThumbnail(image, model.scene.display_gain)
-        features = {metric: FeatureThumbnail(image, Feature(metric)) for metric in metrics}
-        transform_image(Pipeline(image, model, Settings(), [colours, *features.values()], workers))
-    picture = colours.lattice.values
+        outputs = [FeatureThumbnail(image, Feature(metric)) for metric in metrics]
+        transform_image(Pipeline(image, model, settings, [colours, *outputs], workers))
+    features = {m: output.lattice.values for m, output in zip(metrics, outputs, strict=True)}
+    alike: dict[str, list[str]] = {}
+    for metric, values in features.items():
+        first = next(m for m in metrics if np.allclose(features[m], values, 0, _SAME, True))
+        alike.setdefault(first, []).append(metric)
 
-    figure = Figure((15, 11), layout="constrained")
     top, bottom = figure.subfigures(2, squeeze=False).flat
-    axes = top.add_subplot(1, 3, 1, title="Image")
-    axes.imshow(picture)
-    axes.set_axis_off()
-    points = picture.reshape(-1, 3)[spread_out(picture.size // 3, 20_000)]
-    _colour_space(top, model, points / model.scene.display_gain)
-    panels = bottom.subplots(2, len(metrics), height_ratios=(3, 1.2))
-    for metric, above, below in zip(metrics, *panels, strict=True):
-        _feature(
-            above, below, metric, features[metric].lattice.values, preview.limit(model, metric)
-        )
-    return figure
+    points = colours.lattice.values.reshape(-1, 3)
+    _colour_space(top, model, points[spread_out(len(points), 20_000)] / model.scene.display_gain)
+    panels = bottom.subplots(2, len(alike), height_ratios=(3, 1.2), squeeze=False)
+    for (metric, names), above, below in zip(alike.items(), *panels, strict=True):
+        _feature(above, below, " = ".join(names), features[metric], preview.limit(model, metric))
 
 
 def _colour_space(figure: Any, model: MixtureModel, points: Floats) -> None:
@@ -51,7 +51,7 @@ def _colour_space(figure: Any, model: MixtureModel, points: Floats) -> None:
     titles = "Colour clusters", f"Ellipsoids (2σ) and boundary: {model.boundary.shape()}"
     clusters, surfaces = (
         figure.add_subplot(
-            1, 3, 2 + i, projection="3d", title=title, xlabel="R", ylabel="G", zlabel="B"
+            1, 2, 1 + i, projection="3d", title=title, xlabel="R", ylabel="G", zlabel="B"
         )
         for i, title in enumerate(titles)
     )

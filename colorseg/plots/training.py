@@ -1,6 +1,8 @@
 """The figure of `fit --plot`: where the marks lie, the classes, and the colours to choose from."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,19 +10,23 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from colorseg.classifiers import ClassModel, MixtureModel
-from colorseg.core.arrays import Array
+from colorseg.core.arrays import Array, Mask
 from colorseg.core.classes.scene_colours import scene_colours
 from colorseg.core.palette import CLASS_COLOURS
-from colorseg.io.formats.image import Image, Reading, open_image
+from colorseg.core.runs import LEFT_OUT
+from colorseg.errors import ColorsegError
+from colorseg.io.formats.image import Image, open_image
 from colorseg.io.outputs.base import Feature
 from colorseg.io.outputs.thumbnails import FeatureThumbnail, Lattice
-from colorseg.io.regions import Within
+from colorseg.io.regions import Region, Roi, Within
+from colorseg.io.text import one_line
+from colorseg.pipeline.labels import detect_labels
 from colorseg.pipeline.settings import Settings
 from colorseg.pipeline.stream import Pipeline, transform_image
 from colorseg.plots import preview
 from colorseg.plots.figures import DIVERGING
-from colorseg.plots.mixture import mixture_figure
-from colorseg.tiles import chunks
+from colorseg.plots.mixture import draw_mixture
+from colorseg.tiles import Window, chunks
 from colorseg.train.classes import Classes
 from colorseg.train.learning import SCENE_PIXELS, listed_colour, spelled
 from colorseg.train.reference import even_out
@@ -28,104 +34,186 @@ from colorseg.train.sample import Training
 from colorseg.train.sources import Source, find_sources
 from colorseg.workers import threads
 
-_MOST_IMAGES, _MOST_OUTLINES = 3, 500
+_MOST_IMAGES, _MOST_RINGS = 3, 50
+_SMALL = 0.02  # of the image's longer side; a smaller mark gets a ring around it
 _SPECIAL_COLOURS = {"background": (1.0, 1.0, 1.0), "ignore": (0.5, 0.5, 0.5)}
+_WIDTH, _ROW, _SWATCHES, _MIXTURE = 15, 4.6, 1.7, 10  # inches
 
 
 def training_figure(
     model: ClassModel | MixtureModel | None, images: Sequence[str], given: Mapping[str, Any]
 ) -> Figure:
-    """A row for each of the first marked images. `given` has the keywords of `fit`.
+    """A row for each of the first images, the marked ones first.
 
-    The model is None if `fit` refused the marks.
+    `given` has the keywords of `fit`. The model is None if `fit` refused the marks.
     """
     settings = Settings(given["bit_depth"], given["channels"], flat=given["flat"])
-    if isinstance(model, MixtureModel):
-        return mixture_figure(model, images[0], settings.reading)
     marked = [*given["classes"].items(), *((n, given[n]) for n in ("object", "background"))]
     classes = Classes.parse(images, marked, given["marks"], given["labels"])
     within = Within.parse(given["within"], given["outside"])
-    sources = find_sources(images, list(classes.rois.values()), within, False)[:_MOST_IMAGES]
-    colours = _SPECIAL_COLOURS | dict(zip(classes.objects, CLASS_COLOURS / 255, strict=False))
+    found = find_sources(images, list(classes.rois.values()), within, False)
+    sources = [source for source in found if any(source.rois) or not classes.rois][:_MOST_IMAGES]
+    objects = model.classes if model else classes.objects
+    tints = dict(zip(classes.objects, CLASS_COLOURS / 255, strict=False))
+    colours = {name: (tints | _SPECIAL_COLOURS)[name] for name in classes.rois}
 
-    figure = Figure((15 if model else 8, 1.6 + 4.4 * len(sources)), layout="constrained")
-    top, bottom = figure.subfigures(2, height_ratios=(4.4 * len(sources), 1.6), squeeze=False).flat
-    rows = top.subplots(len(sources), 3 if model else 1, squeeze=False)
+    heights = [_ROW * len(sources), _SWATCHES, *[_MIXTURE] * isinstance(model, MixtureModel)]
+    figure = Figure((_WIDTH if model else 10, sum(heights)), layout="constrained")
+    top, swatches, *rest = figure.subfigures(
+        len(heights), height_ratios=heights, squeeze=False
+    ).flat
+    has_distance = isinstance(model, ClassModel) and len(objects) == 1
+    rows = top.subplots(len(sources), 1 + bool(model) + has_distance, squeeze=False)
     for source, row in zip(sources, rows, strict=True):
         with open_image(source.image, settings.reading) as image:
-            picture = _thumbnail(image)
-            for axes in row:
-                axes.set(xlim=(0, image.frame.right), ylim=(image.frame.bottom, 0))
-            _show(row[0], image, picture)
-            _outline_marks(row[0], image, source, [colours[name] for name in classes.rois])
-            if model:
-                _show_classes(row[1], row[2], image, picture, model, settings)
-    patches = [Patch(facecolor=colours[name], edgecolor="black") for name in classes.names]
-    top.legend(patches, [_literal(n) for n in classes.names], loc="outside lower center", ncols=8)
-    _list_colours(bottom.subplots(), images, within, settings.reading)
+            _draw_row(row, image, source, colours, model, settings)
+    if colours:
+        patches = [Patch(facecolor=colour, edgecolor="black") for colour in colours.values()]
+        top.legend(patches, list(map(_literal, colours)), loc="outside upper left", ncols=6)
+    training = Training(images, within, settings.reading, "default", given["flat"])
+    _list_colours(swatches.subplots(), training)
+    if isinstance(model, MixtureModel):
+        draw_mixture(rest[0], model, sources[0].image, settings)
     return figure
 
 
-def _thumbnail(image: Image) -> Array:
+def _draw_row(
+    row: Sequence[Any],
+    image: Image,
+    source: Source,
+    colours: Mapping[str, Any],
+    model: ClassModel | MixtureModel | None,
+    settings: Settings,
+) -> None:
+    """Of the first plane that is marked."""
+    with ExitStack() as stack:
+        regions, lost = [], []
+        for rois, colour in zip(source.rois, colours.values(), strict=True):
+            for roi in rois:
+                try:
+                    regions.append((stack.enter_context(roi.over(image)), colour))
+                except ColorsegError:  # such as one off the image, which is why `fit` refused
+                    lost.append((roi, colour))
+        parts = [part for region, _ in regions for part in region.parts()]
+        plane = min((min(part.planes, default=0) for part in parts), default=0)
+        scene = image.at(plane)
+        picture, step = _thumbnail(scene, plane)
+        _show(row[0], picture, step, scene.frame)
+        name = image.name.rpartition("/")[2] + f", plane {plane + 1}" * (image.planes > 1)
+        row[0].set(title=_literal(name), xlabel="x (pixels)", ylabel="y (pixels)")
+        for region, colour in regions:
+            ring = 10 + 3 * [tuple(c) for c in colours.values()].index(tuple(colour))
+            _outline(row[0], region, plane, scene.frame, step, colour, ring)
+        for roi, colour in lost:
+            _outline_lost(row[0], roi, colour)
+        if model is None:
+            return
+        within = stack.enter_context(source.within.over(image))
+        workers = stack.enter_context(threads())
+        pipeline = Pipeline(settings.prepared(image, model), model, settings, [], workers, within)
+        _draw_classes(row[1], pipeline, plane, picture, step)
+        if len(row) > 2:
+            _draw_distance(row[2], pipeline, plane)
+
+
+def _thumbnail(image: Image, plane: int) -> tuple[Array, int]:
+    """Colours on 0 to 1, and the pixels of the image for each."""
     lattice = Lattice.for_preview(image, np.float32, 3)
     for window in chunks(image.frame, image.grain):
         source, target = lattice.places(window)
-        lattice.values[target] = image.read(image.planes // 2, window)[source].levels()
+        lattice.values[target] = image.read(plane, window)[source].levels()
     levels = np.nan_to_num(lattice.values)
     white = 255 if image.storage == "stated" else np.quantile(levels, 0.999) or 1
-    return np.asarray(np.clip(levels / white, 0, 1))
+    return np.asarray(np.clip(levels / white, 0, 1)), lattice.step
 
 
-def _show(axes: Any, image: Image, picture: Array, **style: Any) -> Any:
-    return axes.imshow(picture, extent=(0, image.frame.right, image.frame.bottom, 0), **style)
+def _show(axes: Any, values: Array, step: int, frame: Window, **style: Any) -> Any:
+    shown = axes.imshow(values, extent=(0, step * values.shape[1], step * len(values), 0), **style)
+    axes.set(xlim=(0, frame.right), ylim=(frame.bottom, 0))
+    return shown
 
 
-def _outline_marks(axes: Any, image: Image, source: Source, colours: Sequence[Any]) -> None:
-    """A frame around each box or shape, wide enough to be seen."""
-    axes.set(title=_literal(image.name.rpartition("/")[2]), xlabel="x (pixels)", ylabel="y")
-    pad = max(image.frame.shape) / 200
-    for rois, colour in zip(source.rois, colours, strict=True):
-        for roi in rois:
-            with roi.over(image) as region:
-                frames = [part.frame for part in region.parts()[:_MOST_OUTLINES]]
-            for top, left, bottom, right in frames:
-                box = (left - pad, top - pad), right - left + 2 * pad, bottom - top + 2 * pad
-                axes.add_patch(Rectangle(*box, fill=False, edgecolor="black", linewidth=3))
-                axes.add_patch(Rectangle(*box, fill=False, edgecolor=colour, linewidth=1.5))
-
-
-def _show_classes(
-    tinted: Any, distance: Any, image: Image, picture: Array, model: ClassModel, settings: Settings
+def _outline(
+    axes: Any, region: Region, plane: int, frame: Window, step: int, colour: Any, ring: float
 ) -> None:
-    outputs = [FeatureThumbnail(image, Feature("dp", k)) for k in range(len(model.classes))]
-    with threads() as workers:
-        transform_image(
-            Pipeline(settings.prepared(image, model), model, settings, outputs, workers)
-        )
-    dp = np.nan_to_num([output.lattice.values for output in outputs], nan=-1)
-    tint = (CLASS_COLOURS / 255)[dp.argmax(axis=0)]
-    grey = picture.mean(axis=-1, keepdims=True)
-    _show(tinted, image, np.where(dp.max(axis=0)[..., None] > 0, 0.7 * tint + 0.3 * grey, grey))
-    tinted.set(title="Classes, before smoothing")
-    end = preview.limit(model, "dp")
-    shown = _show(distance, image, dp[0], cmap=DIVERGING, vmin=-end, vmax=end)
-    distance.set(title=f"dp of {_literal(model.classes[0])}")
-    distance.figure.colorbar(shown, ax=distance, shrink=0.7, label="levels")
+    inside = np.pad(_touched(region, plane, frame, step), 1)
+    y, x = (step * (np.arange(size) - 0.5) for size in inside.shape)
+    frames = [part.frame for part in region.parts() if plane in part.planes]
+    small = [f for f in frames if max(f.shape) < _SMALL * max(frame.shape)]
+    across = [(f.left + f.right) / 2 for f in small if len(small) <= _MOST_RINGS]
+    down = [(f.top + f.bottom) / 2 for f in small if len(small) <= _MOST_RINGS]
+    for line, width in (("black", 2.6), (colour, 1.2)):
+        if inside.any():
+            axes.contour(x, y, inside, [0.5], colors=[line], linewidths=width)
+        axes.plot(across, down, "o", ms=ring, mfc="none", mec=line, mew=width, scalex=False)
 
 
-def _list_colours(axes: Any, images: Sequence[str], within: Within, reading: Reading) -> None:
-    sample = Training(images, within, reading, "default").draw([], "marks")
+def _touched(region: Region, plane: int, frame: Window, step: int) -> Mask:
+    """Which squares of the thumbnail hold any of the region, so that no thin mark is lost."""
+    touched: Mask = Lattice(frame, step, bool).values
+    area = region.frame & frame
+    for window in [] if area.is_empty else chunks(area, region.grain):
+        y, x = np.nonzero(region.read(plane, window))
+        touched[(y + window.top) // step, (x + window.left) // step] = True
+    return touched
+
+
+def _outline_lost(axes: Any, roi: Roi, colour: Any) -> None:
+    """Widen the axes to a box that missed the image."""
+    if isinstance(box := roi.value, Window):
+        corner, (height, width) = (box.left, box.top), box.shape
+        axes.add_patch(Rectangle(corner, width, height, facecolor=colour, edgecolor="red", lw=2))
+        xs, ys = [*axes.get_xlim(), box.left, box.right], [*axes.get_ylim(), box.top, box.bottom]
+        room = 0.02 * max(np.ptp(xs), np.ptp(ys))
+        axes.set(xlim=(min(xs) - room, max(xs) + room), ylim=(max(ys) + room, min(ys) - room))
+
+
+def _draw_classes(axes: Any, pipeline: Pipeline, plane: int, picture: Array, step: int) -> None:
+    """The result of `detect`, over the image in grey."""
+    labels, rows = detect_labels(pipeline, plane, step)
+    tinted = np.repeat(picture.mean(axis=-1, keepdims=True), 3, axis=-1)
+    patches, names = [], []
+    for label, (row, colour) in enumerate(zip(rows, CLASS_COLOURS / 255, strict=False), start=1):
+        tinted[labels == label] = 0.7 * colour + 0.3 * tinted[labels == label]
+        patches.append(Patch(facecolor=colour, edgecolor="black"))
+        names.append(f"{_literal(str(row['class']))}, {row['area_fraction'] or 0:.1%}")
+    if (left_out := rows[0]["left_out_fraction"] or 0) >= 0.0005:
+        patches.append(Patch(facecolor="0.7", edgecolor="black", hatch="///"))
+        names.append(f"left out, {left_out:.1%}")
+    shown = preview.hatched((255 * tinted).astype(np.uint8), labels == LEFT_OUT)
+    _show(axes, shown, step, pipeline.image.at(plane).frame)
+    axes.set(title="Classes")
+    axes.legend(patches, names, loc="upper center", bbox_to_anchor=(0.5, -0.08), ncols=3)
+
+
+def _draw_distance(axes: Any, pipeline: Pipeline, plane: int) -> None:
+    """One panel, as all four metrics are the same for planes."""
+    scene = pipeline.image.at(plane)
+    output = FeatureThumbnail(scene, Feature("dp"))
+    output.plane = plane
+    transform_image(replace(pipeline, outputs=[output]))
+    end, lattice = preview.limit(pipeline.model, "dp"), output.lattice
+    style = {"cmap": DIVERGING, "vmin": -end, "vmax": end}
+    shown = _show(axes, lattice.values, lattice.step, scene.frame, **style)
+    axes.set(title="dp: the distance to the boundary")
+    axes.figure.colorbar(shown, cax=axes.inset_axes((1.03, 0, 0.03, 1)), label="levels")
+
+
+def _list_colours(axes: Any, training: Training) -> None:
+    sample = training.draw([], "marks")
     even_out(sample)
     found = scene_colours(sample.scene.sample(sample.scene.usable, SCENE_PIXELS))
-    axes.set(title="Colours of the scene, for --object-color", xlim=(0, 10), ylim=(-1, 1))
+    title = "Colours of the scene, with the R,G,B for --object-color"
+    axes.set_title(title if found else "The scene has one colour only", loc="left")
+    axes.set(xlim=(0, max(len(found), 7)), ylim=(-1, 1))
     axes.set_axis_off()
     for i, colour in enumerate(found):
-        listed = listed_colour(colour, sample.step)
-        axes.add_patch(Rectangle((i + 0.1, 0), 0.8, 1, color=np.clip(colour.levels / 255, 0, 1)))
+        listed, fill = listed_colour(colour, sample.step), np.clip(colour.levels / 255, 0, 1)
+        axes.add_patch(Rectangle((i + 0.05, 0), 0.9, 0.9, facecolor=fill, edgecolor="black"))
         text = f"{i + 1}. {listed['name']}, {colour.share:.1%}\n{spelled(listed['color'])}"
-        axes.text(i + 0.5, -0.1, text, ha="center", va="top", fontsize=8)
+        axes.text(i + 0.5, -0.1, text, ha="center", va="top", fontsize=9)
 
 
 def _literal(text: str) -> str:
     """Matplotlib would take dollar signs for mathematics."""
-    return text.encode(errors="replace").decode().replace("$", r"\$")
+    return one_line(text).replace("$", r"\$")
