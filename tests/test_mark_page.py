@@ -1,6 +1,7 @@
 """The page of `colorseg mark`, in Chromium."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -59,7 +60,7 @@ def colour_at(user, x, y):
 
 
 def tinted(colour, index):
-    return pytest.approx(0.57 * np.array(colour) + 0.43 * CLASS_COLOURS[index], abs=12)
+    return pytest.approx((np.array(colour) + CLASS_COLOURS[index]) / 2, abs=12)
 
 
 def test_mark_three_classes_undo_reload_save_and_compare_with_the_command_line(browser):
@@ -72,7 +73,7 @@ def test_mark_three_classes_undo_reload_save_and_compare_with_the_command_line(b
         user.add_class("ink")
         user.press("r")
         user.drag((180, 40), (200, 60))
-        right = {"lesion": 10, "leaf": 30, "ink": 20, "background": 40, "ignore": 0}
+        right = {"lesion": 10, "leaf": 30, "ink": 20, "background": 40}
         assert user.shares() == pytest.approx(right, abs=0.3)
         assert user.shares(2)["lesion"] == pytest.approx(100 / 6, abs=0.3)
         assert colour_at(user, 100, 250) == tinted(GREEN, 1)
@@ -155,7 +156,7 @@ def test_zoom_pan_eraser_and_the_worst_image(browser):
         user.press("n")
         assert user.page.locator("#images option:checked").inner_text() == name
         assert "like nothing in the training images" in user.page.inner_text("#warnings")
-        assert user.shares()["ignore"] == pytest.approx(25, abs=1)
+        assert re.search(r"2[45]\.\d% is left out", user.page.inner_text("#classes"))
         assert user.page.locator("img, b").count() == 0
         user.press("ArrowRight", "ArrowRight", "ArrowRight")
         assert "cut.png" in user.page.inner_text("#error")

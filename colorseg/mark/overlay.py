@@ -22,7 +22,7 @@ from colorseg.workers import threads
 
 DETECTED_PIXELS = 1 << 25  # of all planes; a larger image is classified only where it is looked at
 _COUNTED_PIXELS = 1 << 16  # at least, for the shares of a larger image
-_TINT, _HATCH = 110, 170  # opacity, of 255
+_TINT, _HATCH = 128, 170  # opacity, of 255
 _BORDER = 32  # added to the label of a pixel on the border of its class
 
 

@@ -21,7 +21,7 @@ from colorseg.mark.session import Fitted, Session
 
 Json = dict[str, Any]
 
-_SPECIAL_COLOURS = "#ffffff", "#555555"  # of the marks of the background and of `ignore`
+_SPECIAL_COLOURS = "#ffffff", "#ff3b3b"  # of the marks of the background and of `ignore`
 _PLANE = "/images/<int:image>/<int:plane>"
 _TILE = "<int:step>/<int:row>/<int:column>"
 _FARTHEST = 1e9  # pixels
@@ -49,7 +49,6 @@ def make_app(session: Session) -> Flask:
             "images": [one_line(name) for name in session.inputs.names],
             "model": one_line(session.folder.model),
             "folder": one_line(session.folder.path),
-            "directory": one_line(os.getcwd()),
             "position": session.position,
             "tile": TILE,
             **_state(session),

@@ -1,6 +1,6 @@
 // The page's state and its requests. The server holds the marks; the page only sends edits.
 
-import { $, SPECIAL, keyOf, say, sentence, showClasses, showImages, showWarnings } from "./panels.js";
+import { $, SPECIAL, element, keyOf, say, sentence, showClasses, showImages, showWarnings } from "./panels.js";
 import { Layer } from "./tiles.js";
 import { Viewer } from "./viewer.js";
 
@@ -142,7 +142,8 @@ async function followOffer() {
 
 function save() {
   enqueue(async () => {
-    $("command").textContent = (await request("save", {})).command;
+    const words = (await request("save", {})).command.split(" "); // so that no line ends in "--"
+    $("command").replaceChildren(...words.flatMap((word) => [" ", element("span", {}, word)]).slice(1));
     session.savedVersion = session.version;
     if (result) result.saved = true;
   });
@@ -302,6 +303,5 @@ $("size").oninput = render;
 window.onbeforeunload = (event) => (viewer.pending.length ? event.preventDefault() : undefined);
 
 $("folder").textContent = session.folder;
-$("directory").textContent = session.directory;
 enqueue(() => open(...session.position));
 if (!chosen) $("name").focus();

@@ -19,10 +19,11 @@ export const keyOf = (name, index) => (name === "background" ? "0" : name === "i
 
 export function showClasses(classes, chosen, result, { choose, rename, remove }) {
   const { shares, classes: found = [] } = result ?? {};
+  const leavesOut = shares?.leftOut >= 0.0005;
   const percent = (share) => (share === undefined ? "" : `${shares.isEstimate ? "≈" : ""}${(100 * share).toFixed(1)}%`);
   const row = (label, colour, key, note, area, ofObjects) => {
     const swatch = element("span", { className: label === "ignore" ? "swatch hatched" : "swatch" });
-    swatch.style.background = colour;
+    swatch.style[label === "ignore" ? "borderColor" : "background"] = colour;
     const name = element("td", {}, key && element("kbd", {}, key), swatch, label, element("p", { className: "note" }, ...note));
     const cells = [area, found.length > 1 ? ofObjects : undefined].map((share) => element("td", {}, percent(share)));
     return element("tr", {}, name, ...cells);
@@ -34,8 +35,8 @@ export function showClasses(classes, chosen, result, { choose, rename, remove })
     const [place, isSpecial] = [found.indexOf(name), Object.hasOwn(SPECIAL, name)];
     let note = [isSpecial ? SPECIAL[name] : `${marks || "no"} mark${marks === 1 ? "" : "s"} `];
     if (!isSpecial && name === chosen) note = [link("rename", () => rename(name)), link("delete", () => remove(name))];
-    let area = place >= 0 ? shares?.area[place + 1] : undefined;
-    if (isSpecial) area = name === "ignore" ? shares?.leftOut : shares?.area[0];
+    if (name === "ignore" && leavesOut) note = [`${percent(shares.leftOut)} is left out`];
+    const area = place >= 0 || name === "background" ? shares?.area[place + 1] : undefined;
     const node = row(name, colour, keyOf(name, index), note, area, shares?.ofObjects[place]);
     node.onclick = () => choose(name);
     node.ariaSelected = name === chosen;
@@ -47,6 +48,7 @@ export function showClasses(classes, chosen, result, { choose, rename, remove })
     rows.unshift(row(found[0], result.colours[0], "", ["all that is unlike the marks"], shares?.area[1]));
   }
   $("classes").tBodies[0].replaceChildren(...rows);
+  $("of-image").textContent = !shares ? "" : leavesOut ? "of the rest" : "of image";
   $("of-objects").textContent = found.length > 1 ? "of objects" : "";
   $("estimate").hidden = !shares?.isEstimate;
 }
