@@ -47,13 +47,14 @@ SMALL = 2 * 2000 * 512**2 / (inputs.HEIGHT * inputs.WIDTH)  # half the rate, in 
 
 SUITES = {
     "main": [
+        Case("detect default", "1 megapixel", floor="decode"),
         DETECT,
         Case("detect default", "40 JPEG", "opencv_mask", "decode", 2),
         Case("detect default --split", "40 TIFF", "opencv_split", least=2),
         Case("detect three", "40 TIFF", base=DETECT, most=1.5),
         Case("detect default", "40 16-bit", base=DETECT, most=2),
         Case("transform default", "40 TIFF", "vips_quadratic", "floor", 2),
-        Case("fit", "1 TIFF", "sklearn_fit", least=40),
+        Case("detect default", "2,000 of 512²", "opencv_mask", "decode"),
     ],
     "papers": [
         DL,
@@ -61,7 +62,7 @@ SUITES = {
         DP,
         Case(DP.command, "40 16-bit", "vips_quadratic", "floor", base=DP, most=2),
         Case("detect weights", "24 TIFF", "opencv_snr", "decode", 4),
-        Case("detect published", "24 TIFF", "opencv_snr", "decode", 2, ONE_THREAD, 1 / 1.7),
+        Case("detect published", "24 TIFF", "opencv_snr", "decode", 2),
     ],
     "measures": [
         Case(f"detect default {options}", "40 TIFF")
@@ -79,6 +80,7 @@ SUITES = {
         Case("transform curved --metric da-scaled", "40 TIFF", "vips_quadratic", "floor"),
         Case(f"{DP.command} --preview", "40 TIFF", base=DP, most=1.5),
         Case("detect curved", "24 TIFF", "opencv_mask", "decode"),
+        Case("detect published", "24 TIFF", base=ONE_THREAD, most=1 / 1.7),
         Case("detect edge", "24 TIFF"),
         Case(
             "detect default --table out/t.csv --objects out/o.csv",
@@ -88,6 +90,7 @@ SUITES = {
         ),
         Case("detect default --preview", "40 TIFF", base=DETECT, most=1.5),
         Case("detect default --report out/r.html", "24 TIFF"),
+        Case("fit", "1 TIFF", "sklearn_fit", least=40),
         Case("fit --method published", "1 TIFF", "sklearn_fit", least=40),
         Case("fit --labels labels.tif", "1 TIFF"),
         Case("train-weights --roi labels.tif", "1 TIFF"),
@@ -172,7 +175,9 @@ def command_line(command: str, folder: Path) -> list[str]:
     return [*prefix, sys.executable, "-m", "colorseg", name, *rest, str(folder)]
 
 
-def measure(command: list[str], work: Path, keep: bool = False) -> tuple[float, float]:
+def measure(
+    command: list[str], work: Path, by_cpu: bool, keep: bool = False
+) -> tuple[float, float]:
     """The best time of three, or of one if that is long, and the peak memory in MB.
 
     A small parent starts the process, since a child inherits its parent's peak.
@@ -180,7 +185,8 @@ def measure(command: list[str], work: Path, keep: bool = False) -> tuple[float, 
     parent = (
         "import resource, subprocess as s, sys, time; t = time.perf_counter();"
         "s.run(sys.argv[1:], check=True, stdout=s.DEVNULL);"
-        "print(time.perf_counter() - t, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        "u = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(time.perf_counter() - t, u.ru_utime + u.ru_stime, u.ru_maxrss)"
     )
     runs, began = [], time.perf_counter()
     while len(runs) < 3 and time.perf_counter() - began < 12:
@@ -192,21 +198,21 @@ def measure(command: list[str], work: Path, keep: bool = False) -> tuple[float, 
         if done.returncode:
             sys.exit(done.stderr)
         runs.append([float(number) for number in done.stdout.split()])
-    return min(run[0] for run in runs), runs[-1][1] / 1024
+    return min(run[by_cpu] for run in runs), runs[-1][2] / 1024
 
 
-def run_cases(cases: list[Case], work: Path, images: Path | None) -> bool:
+def run_cases(cases: list[Case], work: Path, images: Path | None, by_cpu: bool) -> bool:
     """Print a row for each case. Return whether all met their targets."""
 
     @cache
     def ours(case: Case) -> tuple[float, float]:
         line = command_line(case.command, inputs.make(case.folder, work, images))
-        return measure(line, work, keep=case.command.startswith("again"))
+        return measure(line, work, by_cpu, keep=case.command.startswith("again"))
 
     @cache
     def theirs(name: str, folder: str) -> float:
         script = str(Path(__file__).with_name("peers.py"))
-        return measure([sys.executable, script, name, str(work / folder), "out"], work)[0]
+        return measure([sys.executable, script, name, str(work / folder), "out"], work, by_cpu)[0]
 
     met = True
     for case in cases:
@@ -246,13 +252,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=["main"], help=f"{', '.join(SUITES)} or all")
     parser.add_argument("--images", type=Path, help="make the inputs from this folder's images")
+    parser.add_argument("--cpu", action="store_true", help="take processor time, on a busy machine")
     arguments = parser.parse_args()
     suites = SUITES if "all" in arguments.suites else arguments.suites
     print("| Command | Input | Seconds | Target | MB | Alternative | Floor |")
     print("| --- | --- | --- | --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
         train(Path(name), inputs.pictures(arguments.images)[0])
-        met = run_cases([case for s in suites for case in SUITES[s]], Path(name), arguments.images)
+        met = run_cases(
+            [case for s in suites for case in SUITES[s]],
+            Path(name),
+            arguments.images,
+            arguments.cpu,
+        )
     sys.exit(not met)
 
 
