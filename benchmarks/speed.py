@@ -178,9 +178,10 @@ def command_line(command: str, folder: Path) -> list[str]:
 def measure(
     command: list[str], work: Path, by_cpu: bool, keep: bool = False
 ) -> tuple[float, float]:
-    """The best time of three, or of one if that is long, and the peak memory in MB.
+    """The best time of three, or of two if that is long, and the peak memory in MB.
 
-    A small parent starts the process, since a child inherits its parent's peak.
+    The first run may compile kernels. A small parent starts the process, since a child inherits
+    its parent's peak.
     """
     parent = (
         "import resource, subprocess as s, sys, time; t = time.perf_counter();"
@@ -189,7 +190,7 @@ def measure(
         "print(time.perf_counter() - t, u.ru_utime + u.ru_stime, u.ru_maxrss)"
     )
     runs, began = [], time.perf_counter()
-    while len(runs) < 3 and time.perf_counter() - began < 12:
+    while len(runs) < (3 if time.perf_counter() - began < 12 else 2):
         if not keep:
             shutil.rmtree(work / "out", ignore_errors=True)
         done = subprocess.run(

@@ -1,7 +1,9 @@
 """Any function of a colour at the cost of one look-up: a table of all 8-bit colours."""
 
 import functools
+import os
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -39,21 +41,25 @@ class ColourTable:
         return found
 
 
+@dataclass(frozen=True)
 class Tables:
-    """A model's latest tables, each under a key such as its threshold."""
+    """A model's tables, each under a key such as its threshold. A process keeps its latest two.
 
-    def __init__(self) -> None:
-        self._tables: dict[float, ColourTable] = {}
+    Copies of a model share them, also the copy that a worker process gets with each task.
+    """
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        """Another process fills its own."""
-        return Tables, ()
+    _identity: bytes = field(default_factory=lambda: os.urandom(16))
 
     def get(self, key: float, function: Callable[[Array], Array]) -> ColourTable:
-        if (table := self._tables.get(key)) is None:
-            table = ColourTable(function)
-            self._tables = dict([*self._tables.items()][-1:]) | {key: table}
-        return table
+        holder = _holder(self._identity, key)
+        if not holder:
+            holder.append(ColourTable(function))
+        return holder[0]
+
+
+@functools.lru_cache(2)
+def _holder(identity: bytes, key: float) -> list[ColourTable]:
+    return []
 
 
 def undoing(pixels: Pixels, light: Light, origin: tuple[int, int]) -> tuple[FloatImage, FloatImage]:
