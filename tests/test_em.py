@@ -59,7 +59,10 @@ def test_likelihood_never_falls_and_em_stops_when_the_labels_do(seed):
             for n in range(1, free_em(x, FLOOR, start).iterations + 1)
         ),
     ]
-    assert all(b.log_likelihood(x) >= a.log_likelihood(x) for a, b in pairwise(steps))
+    likelihoods = [
+        np.logaddexp(m.object.log_joint(x), m.background.log_joint(x)).sum() for m in steps
+    ]
+    assert likelihoods == sorted(likelihoods)
     changes = [((a.log_odds(x) > 0) != (b.log_odds(x) > 0)).any() for a, b in pairwise(steps)]
     assert all(changes[:-1]) and not changes[-1]
 

@@ -92,6 +92,7 @@ def test_a_slide_gets_gains_but_no_shading(palette, monkeypatch):
 
 def test_a_camera_frame_is_shaded_and_a_scan_is_not():
     assert views.is_shaded((6000, 8000)) and not views.is_shaded((20_000, 30_000))
+    assert not views.is_shaded((2000, 3000), "region.SVS")
 
 
 @both_trainers

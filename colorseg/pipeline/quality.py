@@ -40,6 +40,7 @@ class PlaneQuality:
         self, image: Image, plane: int, model: Classifier, settings: Settings, within: Region | None
     ) -> None:
         self.classifier, self._shape = model, image.frame.shape
+        self._is_shaded = is_shaded(self._shape, image.name)
         self._threshold = None if settings.threshold == "isodata" else model.threshold
         if isinstance(settings.threshold, int | float):
             self._threshold = settings.threshold
@@ -71,7 +72,7 @@ class PlaneQuality:
             return None
         rows, columns = np.divmod(used[:: len(used) // _SAMPLED or 1], self._used.values.shape[1])
         y, x = self._frame.top + self._step * rows, self._frame.left + self._step * columns
-        view = View(self._colours.values[rows, columns], y, x, self._shape, is_shaded(self._shape))
+        view = View(self._colours.values[rows, columns], y, x, self._shape, self._is_shaded)
         return self.assess(view)
 
     def assess(self, view: View) -> QualityReport:

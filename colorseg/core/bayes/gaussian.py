@@ -52,7 +52,7 @@ class Gaussian:
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Equation 1 with two classes."""
+    """p(x) = Σ prior · N(x; mean, covariance) over two classes: the first paper's equation 1."""
 
     object: Gaussian
     background: Gaussian
@@ -69,30 +69,15 @@ class Mixture:
     def log_odds(self, x: Array) -> Floats:
         return self.object.log_joint(x) - self.background.log_joint(x)
 
-    def log_likelihood(self, x: Array) -> float:
-        return float(np.logaddexp(self.object.log_joint(x), self.background.log_joint(x)).mean())
-
     def pooled(self) -> "Mixture":
         """Equation 11, with priors for pixel counts: both classes get one covariance."""
         a, b = self.object, self.background
         shared = (a.prior * a.covariance + b.prior * b.covariance) / (a.prior + b.prior)
         return Mixture(replace(a, covariance=shared), replace(b, covariance=shared))
 
-    def swapped(self) -> "Mixture":
-        return Mixture(self.background, self.object)
-
     def separation(self) -> float:
         """The distance between the means, in pooled standard deviations."""
         return float(np.sqrt(self.pooled().background.squared_distance(self.object.mean)))
-
-    def with_odds(self, log_odds: float) -> "Mixture":
-        """The same classes with priors in the ratio exp(log_odds), which moves the boundary."""
-        ratio = np.clip([log_odds, -log_odds], -700, 700)
-        inside, outside = (1 / (1 + np.exp(-ratio))).tolist()
-        return Mixture(replace(self.object, prior=inside), replace(self.background, prior=outside))
-
-    def prior_odds(self) -> float:
-        return float(np.log(self.object.prior) - np.log(self.background.prior))
 
 
 def posterior(log_odds: Array) -> Array:

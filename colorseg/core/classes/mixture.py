@@ -20,7 +20,7 @@ REST_POWER = 0.5
 LIFT_TOLERANCE = 0.3  # of log lift: marks lie well inside objects, so the tightest fit is too tight
 LIKELIHOOD_TOLERANCE = 0.8  # per pixel; a mixture that lumps distinct colours loses far more
 COHERENCE_POWER, DOUBT_POWER, LEAST_DOUBT = 2.0, 6.0, 0.12  # see `_plausibility`
-LEAST_LIFT, RECALL_POWER = 0.6, 30.0  # with LIFT_FLOOR, marks 1.5 times as dense as in the scene
+LEAST_LIFT, RECALL_POWER = 0.55, 30.0  # with LIFT_FLOOR, marks 1.4 times as dense as in the scene
 IMPLAUSIBLE = 12.0  # so far under the best, a class is a few stray pixels, whatever its lift
 _MARKS_IN_SCENE = 1e-3  # their weight in EM, so that a colour which the sample missed still exists
 

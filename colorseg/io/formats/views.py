@@ -6,6 +6,7 @@ from colorseg.core.light import View
 from colorseg.io.formats.image import Image
 
 SLIDE_PIXELS = 1 << 26  # a larger plane was scanned or stitched, so no one lens shades it
+_SCANS = (".svs", ".ndpi", ".qptiff", ".scn", ".bif", ".mrxs", ".dcm")
 _ENOUGH = 256  # pixels that are not transparent; with fewer, the lattice is made finer
 
 
@@ -16,8 +17,9 @@ def view_of(image: Image, plane: int) -> View:
         if (valid := pixels.valid_mask()).sum() >= _ENOUGH:
             break
     shape = image.at(plane).frame.shape
-    return View(pixels[valid].levels(), y[valid], x[valid], shape, is_shaded(shape))
+    return View(pixels[valid].levels(), y[valid], x[valid], shape, is_shaded(shape, image.name))
 
 
-def is_shaded(shape: tuple[int, int]) -> bool:
-    return math.prod(shape) <= SLIDE_PIXELS
+def is_shaded(shape: tuple[int, int], name: str = "") -> bool:
+    """Whether a plane of this size and file was taken through a lens in one go."""
+    return math.prod(shape) <= SLIDE_PIXELS and not name.lower().endswith(_SCANS)
