@@ -119,12 +119,21 @@ P3_COLORANTS = {  # XYZ, adapted to D50
     b"gXYZ": (0.29198, 0.69225, 0.04189),
     b"bXYZ": (0.15710, 0.06657, 0.78407),
 }
+SRGB_COLORANTS = {  # rounded, as one maker's sRGB differs from another's
+    b"rXYZ": (0.4361, 0.2225, 0.0139),
+    b"gXYZ": (0.3851, 0.7169, 0.0971),
+    b"bXYZ": (0.1431, 0.0606, 0.7141),
+}
 
 
 def p3_profile():
+    return profile_with(P3_COLORANTS)
+
+
+def profile_with(colorants):
     """The profile of sRGB, with other colorants."""
     profile = bytearray(imagecodecs.cms_profile("srgb"))
-    for tag, xyz in P3_COLORANTS.items():
+    for tag, xyz in colorants.items():
         entry = profile.index(tag)
         start = int.from_bytes(profile[entry + 4 : entry + 8]) + 8
         profile[start : start + 12] = np.round(np.multiply(xyz, 65536)).astype(">i4").tobytes()
@@ -180,3 +189,18 @@ def test_a_profile_of_srgb_changes_nothing_and_format_1_converts_nothing():
 def test_a_damaged_profile_is_named():
     with pytest.raises(ColorsegError, match=r"a\.png.*colour profile"):
         colorseg.detect(brown_model(), save("a.png", PICTURE, p3_profile()[:200]))
+
+
+@pytest.mark.parametrize(
+    "profile",
+    [
+        profile_with(SRGB_COLORANTS),
+        imagecodecs.cms_profile("gray", gamma=2.2),
+        p3_profile().replace(b"chrm", b"A2B0", 1),
+    ],
+    ids=["another sRGB", "grey", "a scanner's table, beside its untagged export"],
+)
+def test_profiles_that_call_for_no_conversion(profile):
+    deep = np.uint16(leaf()[0]) * 256
+    tifffile.imwrite("a.tif", deep, iccprofile=profile)
+    assert gap(fit_leaf(deep), deep, "a.tif") == 0

@@ -183,6 +183,13 @@ def test_a_mark_that_the_model_contradicts_is_named():
     assert "92,92,6,6" in warning and "marked 'object', but looks like 'background'" in warning
 
 
+def test_of_many_contradicted_marks_ten_are_named():
+    right, wrong = ([(4 + 5 * k, y, 4, 4) for k in range(n)] for y, n in ((10, 30), (100, 13)))
+    ground = [(4 + 5 * k, 140, 4, 4) for k in range(30)]
+    model = colorseg.fit(paint(PAPER, (Y < 40, LESION)), object=right + wrong, background=ground)
+    assert model.training["warnings"][10:] == ["3 more marks are contradicted"]
+
+
 def test_classes_that_colour_cannot_tell_apart_are_named():
     classes = {"first": BROWN_BOX, "blue": BLUE_BOX, "second": (45, 13, 6, 6)}
     brown, blue = discs(CENTRES[:6], 9), discs(CENTRES[6:], 9)

@@ -18,6 +18,7 @@ from tests.painting import (
     Y,
     brown_model,
     covered,
+    disc,
     discs,
     lit,
     nuclei,
@@ -184,3 +185,34 @@ def test_dimmer_cells_in_a_dark_field_are_not_foreign():
 
 def test_fixed_light_takes_a_slightly_dimmer_lamp_without_a_warning():
     assert row_of(brown_model(), lit(nuclei(1)[0], 0.95), light="fixed")["message"] is None
+
+
+def test_a_stain_that_shifts_along_its_gradient_could_be_light_and_is_not_guessed():
+    model = colorseg.fit(stain(0.8 * X / 160, 0.08 + 0 * X), labels=X > 130)
+    row = row_of(model, stain(0.25 + 0.55 * X / 160, 0.08 + 0 * X))
+    assert "cannot be told from its specimen" in row["message"]
+
+
+def test_one_faint_speck_in_a_control_is_no_news():
+    row = row_of(brown_model(), stain(0.42 * disc(80, 80, 4.5), 0.08 + 0 * X))
+    assert row["objects"] == 1 and row["message"] is None
+
+
+def test_soft_outlines_are_no_news():
+    cores, rims = discs(CENTRES[:15], 11), discs(CENTRES[:15], 12.5)
+    picture = stain(np.where(cores, 0.75, 0.33 * rims), 0.08 + 0 * X)
+    assert row_of(brown_model(), picture)["message"] is None
+
+
+def test_more_of_the_hazy_objects_of_training_are_no_news():
+    def hazy(count):
+        return sum(0.7 * np.exp(-((X - x) ** 2 + (Y - y) ** 2) / 90) for x, y in CENTRES[:count])
+
+    model = colorseg.fit(stain(hazy(8), 0.08 + 0 * X), labels=hazy(8) > 0.35)
+    assert row_of(model, stain(hazy(20), 0.08 + 0 * X, seed=1))["message"] is None
+
+
+def test_glints_that_training_had_too_are_no_news_under_a_brighter_lamp():
+    model = colorseg.fit(covered(lit(nuclei()[0], 0.8), Y % 32 < 3, (255,) * 3), object=BROWN_BOX)
+    row = row_of(model, covered(lit(PICTURE, 0.85), Y % 32 < 3, (255,) * 3))
+    assert row["exposure"] > 1.04 and row["message"] is None
