@@ -179,8 +179,8 @@ function stepHistory(direction) {
 function hint() {
   const objects = session.classes.filter(({ name }) => !Object.hasOwn(SPECIAL, name));
   const unmarked = objects.find(({ marks }) => !marks);
-  if (!objects.length && !session.marked.length) return "First name what you want to measure, at the right.";
-  if (unmarked?.name === chosen) return `Paint a few spots of ${chosen}. The wheel zooms, and Space with a drag moves.`;
+  if (!objects.length && !session.marked.length) return "Start here: type the name of what you want to measure, and press Enter.";
+  if (unmarked?.name === chosen) return `Paint a few short strokes on ${chosen} in the image. The wheel zooms, and the right button drags.`;
   if (session.classes.reduce((sum, { marks }) => sum + marks, 0) === 1) {
     return "Add more classes, or correct the tint: choose the right class, or background, and paint where it is wrong.";
   }
