@@ -179,6 +179,21 @@ def test_models_and_results_of_format_1_open(kind):
     assert sum(colorseg.load_model("old/fusion.json").weights.values()) == pytest.approx(1)
 
 
+@pytest.mark.parametrize(("kind", "result"), [("classes", "classes"), ("weights", "mask")])
+def test_models_and_results_of_format_2_open(kind, result):
+    """The image is dim, tinted, shaded and padded, so this pins the light's correction too."""
+    shutil.copytree(RELEASED / "2", "old")
+    path = f"old/{kind}/dim_{result}.tif"
+    before = tifffile.imread(path)
+    run(f"detect -m old/{kind}.json old/dim.png -o old/{kind} --table t.csv --objects o.csv")
+    assert (tifffile.imread(path) != before).mean() < 0.0005
+    for name, released in (("t.csv", f"{kind}.csv"), ("o.csv", f"{kind}_objects.csv")):
+        for new, old in zip(read_table(name), read_table(RELEASED / "2" / released), strict=True):
+            assert list(new)[: len(old)] == list(old) and new["class"] == old["class"]
+            for key in old.keys() & {"recipe", "status", "objects", "exposure"}:
+                assert new[key] == old[key]
+
+
 @pytest.mark.parametrize("typed", ["20px", "20.0"])
 def test_finished_results_of_format_1_stay_current_however_they_were_typed(typed):
     """The released record is given this file's stamp, and the settings of another spelling."""
