@@ -190,8 +190,10 @@ def test_models_and_results_of_format_2_open(kind, result):
     for name, released in (("t.csv", f"{kind}.csv"), ("o.csv", f"{kind}_objects.csv")):
         for new, old in zip(read_table(name), read_table(RELEASED / "2" / released), strict=True):
             assert list(new)[: len(old)] == list(old) and new["class"] == old["class"]
-            for key in old.keys() & {"recipe", "status", "objects", "exposure"}:
+            for key in old.keys() & {"recipe", "status", "objects"}:
                 assert new[key] == old[key]
+            if "exposure" in old:
+                assert float(new["exposure"]) == pytest.approx(float(old["exposure"]), abs=0.002)
 
 
 @pytest.mark.parametrize("typed", ["20px", "20.0"])

@@ -30,12 +30,13 @@ LIT = 20.0  # levels; darker colours show no light to judge by
 _DEGREES = 5  # of freedom of Student's t; `_fit` has the exponent (5 + 3) / 2 = 4 built in
 _T_NORM = 0.0854  # Γ(4) / (Γ(5/2) (5π)^(3/2))
 _LEAST_SPREAD, _NOISE, _DARKEST = 0.02, 1.5, 2.0  # of a colour's logarithm; levels; levels
-_COARSE_STEPS, _FINE_STEPS = 6, 12
+_COARSE_STEPS, _FINE_STEPS = 6, 24
 _OVER_RELAXATION, _MOMENTUM = 1.5, 0.5  # plain EM would need three times the steps
 _EXPOSURES = np.linspace(-0.6, 0.3, 10)  # logarithms
+_SETTLED = 0.001  # a step of the logarithms at which EM stops
 _RIVAL_ODDS = 1.0  # a second light is a rival if its log posterior is within this of the best
 _FEWEST_PIXELS = 16
-_ROW, _COLUMN = np.triu_indices(3)
+_ROW, _COLUMN = np.triu_indices(7)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +92,11 @@ class View(NamedTuple):
     shape: tuple[int, int]
     shaded: bool  # taken through a lens in one go, unlike a scanned slide
 
+    def thinned(self, step: int) -> "View":
+        """Every `step`-th pixel, if there are many."""
+        some = np.s_[:: step if len(self.levels) > step * 64 else 1]
+        return self._replace(levels=self.levels[some], y=self.y[some], x=self.x[some])
+
     def under(self, light: Light) -> Array:
         """The levels with the light undone."""
         levels: Array = self.levels * light.undo_at(self.y, self.x)
@@ -130,9 +136,7 @@ class Palette:
             scatter = (offsets * pulls[..., None]).mT @ offsets / members.sum(axis=1)[:, None, None]
             floor = _LEAST_SPREAD**2 + (_NOISE / np.exp(means)) ** 2
             palette = cls(members.mean(axis=1), means, scatter + floor[:, None] * np.eye(3))
-            closeness = palette._closeness((logs - palette._middle).T[None].astype("f4"))[0].astype(
-                float
-            )
+            closeness = palette._closeness_as_lit(logs).astype(float)
             members = (palette.shares * palette._peaks)[:, None] * closeness**4
             members /= members.sum(axis=0)
             pulls = members * closeness * (_DEGREES + 3) / _DEGREES
@@ -142,100 +146,93 @@ class Palette:
         """The most probable light of a plane, and then any others that are about as probable."""
         if len(view.levels) < _FEWEST_PIXELS:
             return [Light(shape=view.shape)]
-        logs = _logarithms(view.levels).T
+        logs = (_logarithms(view.levels) - self._middle).T
         u, v = _centred(view.x, view.shape[1]), _centred(view.y, view.shape[0])
         terms = view.shaded * np.array([u, v, u * u + v * v - 2 / 3])
+        pixels = _monomials(logs, terms)
 
-        starts = self._starts(logs, terms)
-        shares = np.tile(self.shares, (len(starts), 1))
-        found, shares, odds = self._fit(
-            logs[:, ::3], terms[:, ::3], starts, shares, _COARSE_STEPS, EVIDENCE
-        )
+        starts = self._starts(logs, terms, pixels[:, ::7].copy())
+        found, shares, odds = self._fit(pixels[:, ::3].copy(), starts, self.shares, _COARSE_STEPS)
         order = [k for k in np.argsort(-odds, kind="stable") if odds[k] > odds.max() - _RIVAL_ODDS]
-        found, shares = found[order], shares[order[:1]]
+        found, shares = found[order], shares[order[0]]
         seen = (1 + SHARES_PULL) * shares - SHARES_PULL * self.shares
         evidence = FINE_EVIDENCE * max(np.minimum(seen, self.shares).sum(), 0.1) ** OVERLAP_POWER
-        best = self._fit(logs, terms, found[:1], shares, _FINE_STEPS, evidence)[0]
+        best = self._fit(pixels, found[:1], shares, _FINE_STEPS, evidence)[0]
         return [Light(p[:3], _shrunk(p[3:]), view.shape) for p in (best[0], *found[1:])]
 
     def misfit(self, levels: Array) -> float:
         """The mean of log(1 + d² / degrees), for each colour's distance d from its nearest."""
-        logs = (_logarithms(levels) - self._middle).T[None].astype("f4")
-        return float(-np.log(self._closeness(logs)[0].max(axis=0)).mean())
+        return float(-np.log(self._closeness_as_lit(_logarithms(levels)).max(axis=0)).mean())
 
-    def _starts(self, logs: Floats, terms: Floats) -> Floats:
+    def _starts(self, logs: Floats, terms: Floats, pixels: FloatImage) -> Floats:
         """The best exposure alone; like medians, without and with shading; and like whites."""
         starts = np.zeros((4, 6))
         grid = np.outer(_EXPOSURES, [1, 1, 1, 0, 0, 0])
-        odds = self._fit(logs[:, ::7], terms[:, ::7], grid, self.shares[None], 0, EVIDENCE)[2]
-        starts[0] = grid[odds.argmax()]
+        starts[0] = grid[self._fit(pixels, grid, self.shares, 0)[2].argmax()]
         count = logs.shape[1]
         middle, white = np.sort(logs)[:, [count // 2, count * 19 // 20]].T
-        starts[1:, :3] = middle - self._middle, middle - self._middle, white - self._white
+        starts[1:, :3] = middle, middle, white + self._middle - self._white
         brightness = (logs.mean(axis=0) - middle.mean()).clip(-0.5, 0.5)
         starts[2, 3:] = np.linalg.solve(terms @ terms.T + np.eye(3), terms @ brightness)
         return starts
 
     def _fit(
-        self, logs: Array, terms: Array, lights: Floats, shares: Floats, steps: int, evidence: float
+        self, pixels: FloatImage, lights: Floats, shares: Floats, steps: int, evidence: float = 0
     ) -> tuple[Floats, Floats, Floats]:
         """EM for several lights (s, 6) at once. Returns them, their shares and log posteriors.
 
         The M step is weighted least squares for the three gains and three terms of shading.
         """
-        precisions, weight = self._precisions, evidence / logs.shape[1]
-        pulled_means = np.einsum("kij,kj->ki", precisions, self.means - self._middle)
-        along_grey = np.c_[precisions.sum(axis=2), -pulled_means.sum(axis=1)].T.astype("f4")
-        logs, terms = (logs - self._middle[:, None]).astype("f4"), terms.astype("f4")
-        normal, velocity = np.empty((len(lights), 6, 6)), np.zeros_like(lights)
+        count = pixels.shape[1]
+        weight = (evidence or EVIDENCE) / count
+        prior = _PRIOR * _DEGREES / (weight * (_DEGREES + 3))
+        velocity, is_settled = np.zeros_like(lights), False
         for step in range(steps + 1):
-            now = lights.astype("f4")
-            corrected = logs - now[:, :3, None] - (now[:, 3:] @ terms)[:, None]
-            closeness = self._closeness(corrected)
+            closeness = self._closeness(lights, pixels)
             members = np.square(np.square(closeness))
             members *= (shares * self._peaks).astype("f4")[..., None]
             density = members.sum(axis=1, keepdims=True) + FOREIGN_DENSITY
-            if step == steps:
+            if step == steps or is_settled:
                 break
             members /= density
-            shares = (members.mean(axis=2) + SHARES_PULL * self.shares) / (1 + SHARES_PULL)
-            pulls = members * closeness
-            totals, sums = pulls.sum(axis=2), along_grey @ pulls
-            normal[:, :3, :3] = (totals @ precisions.reshape(-1, 9)).reshape(-1, 3, 3)
-            normal[:, :3, 3:] = sums[:, :3] @ terms.T
-            normal[:, 3:, :3] = normal[:, :3, 3:].mT
-            normal[:, 3:, 3:] = (terms * sums[:, :3].sum(axis=1, keepdims=True)) @ terms.T
-            of_gains = np.einsum("kij,skj->si", precisions, pulls @ corrected.mT)
-            of_shading = (sums[:, :3] * corrected).sum(axis=1) + sums[:, 3]
-            residual = np.hstack([of_gains - totals @ pulled_means, of_shading @ terms.T])
-            prior = _PRIOR / (weight * (_DEGREES + 3) / _DEGREES)
-            change = np.linalg.solve(normal + prior, (residual - lights @ prior)[..., None])
-            velocity = _MOMENTUM * velocity + _OVER_RELAXATION * change[..., 0]
-            lights = lights + velocity
+            shares = (members.sum(axis=2) / count + SHARES_PULL * self.shares) / (1 + SHARES_PULL)
+            members *= closeness
+            moments = (members.reshape(-1, count) @ pixels.T).reshape(len(lights), -1)
+            squares = (moments @ self._squares.T).reshape(-1, 7, 7)
+            solved = np.linalg.solve(squares[:, 1:, 1:] + prior, squares[:, 1:, :1])[..., 0]
+            velocity = _MOMENTUM * velocity + _OVER_RELAXATION * (solved - lights)
+            lights, is_settled = lights + velocity, np.abs(velocity).max() < _SETTLED
         odds = weight * np.log(density).sum(axis=(1, 2)) - (lights @ _PRIOR * lights).sum(1) / 2
         return lights, shares, odds + EVIDENCE * SHARES_PULL * np.log(shares) @ self.shares
 
-    def _closeness(self, logs: FloatImage) -> FloatImage:
-        """1 / (1 + d² / degrees) as (s, k, n), for the Mahalanobis distances d of logs (s, 3, n).
+    def _closeness(self, lights: Floats, pixels: FloatImage) -> FloatImage:
+        """1 / (1 + d² / degrees) as (s, k, n), for the Mahalanobis distances d under each light."""
+        c = np.ones((len(lights), 7))
+        c[:, 1:] = -lights
+        rows = (c[:, :, None] * c[:, None]).reshape(-1, 49) @ self._squares / _DEGREES
+        spread = rows.astype("f4").reshape(-1, len(pixels)) @ pixels
+        spread += 1
+        return np.asarray(
+            np.reciprocal(spread, out=spread).reshape(len(lights), -1, pixels.shape[1])
+        )
 
-        The logs are less the palette's middle, so that single precision is enough.
+    def _closeness_as_lit(self, logs: Floats) -> FloatImage:
+        pixels = _monomials((logs - self._middle).T, np.zeros(logs.T.shape))
+        return np.asarray(self._closeness(np.zeros((1, 6)), pixels)[0])
+
+    @cached_property
+    def _squares(self) -> Floats:
+        """(7 × 7, k × 28): d² is quadratic in c = (1, −light), and in a pixel's `_monomials`.
+
+        A pixel z = (logs, 1, terms) lies at Σₐ cₐ Eₐ z from a colour of the palette.
         """
-        ones = np.ones((len(logs), 1, logs.shape[2]), "f4")
-        monomials = np.concatenate([logs[:, _ROW] * logs[:, _COLUMN], logs, ones], axis=1)
-        closeness: FloatImage = 1 / (self._quadratics @ monomials)
-        return closeness
-
-    @cached_property
-    def _precisions(self) -> Floats:
-        return np.asarray(np.linalg.inv(self.covariances), float)
-
-    @cached_property
-    def _quadratics(self) -> FloatImage:
-        means = self.means - self._middle
-        pulled = np.einsum("kij,kj->ki", self._precisions, means)
-        squares = self._precisions[:, _ROW, _COLUMN] * np.where(_ROW == _COLUMN, 1, 2)
-        constants = (pulled * means).sum(axis=1) + _DEGREES
-        return (np.column_stack([squares, -2 * pulled, constants]) / _DEGREES).astype("f4")
+        e = np.zeros((len(self.means), 7, 3, 7))
+        e[:, 0, :, :3], e[:, 0, :, 3] = np.eye(3), self._middle - self.means
+        e[:, 1:4, :, 3], e[:, 4:, :, 4:] = np.eye(3), np.eye(3)[:, None]
+        pulled = np.linalg.inv(self.covariances)[:, None] @ e
+        full = np.einsum("kami,kbmj->abkij", e, pulled)
+        both = (full + full.mT)[..., _ROW, _COLUMN] * np.where(_ROW == _COLUMN, 0.5, 1)
+        return np.asarray(both.reshape(49, -1))
 
     @cached_property
     def _peaks(self) -> Floats:
@@ -251,6 +248,15 @@ class Palette:
 
     def _quantile(self, q: float) -> Floats:
         return np.asarray(np.quantile(self.means, q, 0, weights=self.shares, method="inverted_cdf"))
+
+
+def _monomials(logs: Floats, terms: Floats) -> FloatImage:
+    """The 28 products of two of (logs, 1, terms), as (28, n).
+
+    The logs are less the palette's middle, so that single precision is enough.
+    """
+    z = np.vstack([logs, np.ones(logs.shape[1]), terms], dtype="f4")
+    return np.asarray(z[_ROW] * z[_COLUMN])
 
 
 def _shrunk(shading: Floats) -> Floats:

@@ -13,6 +13,7 @@ MOST_EXPOSURE = 4.0  # beyond this factor, nothing is corrected
 NOTED_CHANGE = 1.25  # an uncorrected plane gets a warning from this exposure or imbalance on
 AREA_TOLERANCE = 0.1, 0.01  # two areas differ beyond this share of the larger, and of the plane
 RIVAL_TOLERANCE = 0.5, 0.1  # the same, for two lights that explain a plane equally well
+SAME_LIGHT = 0.02  # two lights whose logarithms differ by less are not compared
 AS_FITTING, WHOLE_FIELD = 0.2, 0.8  # see `_is_one_class_or_another`
 
 
@@ -45,6 +46,7 @@ def correct_light(model: Classifier, view: View) -> Lighting:
 
 def check_light(model: Classifier, view: View) -> Lighting:
     """`--light fixed`: warn if the light has changed much, or enough to move the area."""
+    view = view.thinned(3)  # nothing but a warning hangs on it
     light = _estimate(model, view)[0]
     is_far = max(light.exposure, 1 / light.exposure, light.imbalance) > NOTED_CHANGE
     if is_far or _areas_differ(model, view, light, Light(), AREA_TOLERANCE):
@@ -64,18 +66,19 @@ def _is_one_class_or_another(model: Classifier, view: View, light: Light) -> boo
     """Whether the plane is all one class as it is, and all another once the light is undone.
 
     That is in doubt if it also fits the palette under about the usual light: a field full of a
-    grey object is no different from an empty one under a dim lamp.
+    grey object is no different from an empty one under a dim lamp. So it is if only an unlikely
+    colour cast explains it.
     """
     reference = model.reference
     assert reference is not None and reference.palette is not None
-    if not _areas_differ(model, view, light, Light(), (0, WHOLE_FIELD)):
+    if not _areas_differ(model, view.thinned(9), light, Light(), (0, WHOLE_FIELD)):
         return False
     levels, exposures = (
         view.levels / reference.step,
         np.geomspace(1 / NOTED_CHANGE, NOTED_CHANGE, 15),
     )
     misfit = min(reference.palette.misfit(levels / exposure) for exposure in exposures)
-    return misfit < reference.misfit + AS_FITTING
+    return misfit < reference.misfit + AS_FITTING or light.imbalance > TRUSTED_IMBALANCE
 
 
 def _estimate(model: Classifier, view: View) -> list[Light]:
@@ -89,11 +92,11 @@ def _areas_differ(
     model: Classifier, view: View, one: Light, other: Light, tolerance: tuple[float, float]
 ) -> bool:
     """Whether some class covers another share of the view under the two lights."""
-    areas = np.array(
-        [
-            (model.margins(view.under(light), model.threshold or 0) > 0).sum(axis=1)
-            for light in (one, other)
-        ]
-    )
-    allowed = np.maximum(tolerance[0] * areas.max(axis=0), tolerance[1] * len(view.levels))
-    return bool((np.ptp(areas, axis=0) > allowed).any())
+    change = np.r_[one.log_gains - other.log_gains, one.shading - other.shading]
+    if np.abs(change).max() < SAME_LIGHT:
+        return False
+    levels = np.vstack([view.under(one), view.under(other)])
+    inside = model.margins(levels, model.threshold or 0) > 0
+    areas = inside.reshape(len(inside), 2, len(view.levels)).mean(axis=2)
+    allowed = np.maximum(tolerance[0] * areas.max(axis=1), tolerance[1])
+    return bool((np.abs(areas[:, 0] - areas[:, 1]) > allowed).any())
