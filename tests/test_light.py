@@ -270,3 +270,7 @@ def test_a_dark_field_has_no_light_to_correct_and_brighter_cells_are_still_cells
     assert dice(found.mask, truth) > 0.98 and found.rows[0]["exposure"] is None
     empty = row_of(model, cells(0, 1, 2)[0])
     assert (empty["area_fraction"], empty["message"]) == (0, None)
+
+
+def test_a_field_full_of_a_slightly_weaker_stain_stays_full():
+    assert row_of(brown_model(), stain(0.6 + 0 * X, 0.08 + 0 * X))["area_fraction"] == 1

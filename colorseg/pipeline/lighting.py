@@ -14,7 +14,7 @@ NOTED_CHANGE = 1.25  # an uncorrected plane gets a warning from this exposure or
 AREA_TOLERANCE = 0.1, 0.01  # two areas differ beyond this share of the larger, and of the plane
 RIVAL_TOLERANCE = 0.5, 0.1  # the same, for two lights that explain a plane equally well
 SAME_LIGHT = 0.02  # two lights whose logarithms differ by less are not compared
-AS_FITTING, WHOLE_FIELD = 0.2, 0.8  # see `_is_one_class_or_another`
+AS_FITTING, WHOLE_FIELD, ONE_COLOUR = 0.2, 0.8, 0.1  # see `_is_one_class_or_another`
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,8 @@ def _is_one_class_or_another(model: Classifier, view: View, light: Light) -> boo
     """Whether the plane is all one class as it is, and all another once the light is undone.
 
     That is in doubt if it also fits the palette under about the usual light: a field full of a
-    grey object is no different from an empty one under a dim lamp. So it is if only an unlikely
-    colour cast explains it.
+    grey object is no different from an empty one under a dim lamp. So it is if it has one
+    colour, which only an unlikely cast turns into the other class.
     """
     reference = model.reference
     assert reference is not None and reference.palette is not None
@@ -78,7 +78,9 @@ def _is_one_class_or_another(model: Classifier, view: View, light: Light) -> boo
         np.geomspace(1 / NOTED_CHANGE, NOTED_CHANGE, 15),
     )
     misfit = min(reference.palette.misfit(levels / exposure) for exposure in exposures)
-    return misfit < reference.misfit + AS_FITTING or light.imbalance > TRUSTED_IMBALANCE
+    is_one_colour = bool((levels.std(axis=0) < ONE_COLOUR * levels.mean(axis=0)).all())
+    is_unlikely = is_one_colour and light.imbalance > TRUSTED_IMBALANCE
+    return misfit < reference.misfit + AS_FITTING or is_unlikely
 
 
 def _estimate(model: Classifier, view: View) -> list[Light]:
