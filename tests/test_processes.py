@@ -109,6 +109,8 @@ def imports(*arguments):
 def test_heavy_libraries_load_only_when_they_are_needed(lab):
     assert "numpy" not in imports("detect", "--help")
     assert not {"numba", "scipy"} & imports("fit", "in", "-o", "new.json")
+    marks = ["--class", "left=0,0,9,9@a.tif", "--class", "right=150,0,9,9@a.tif"]
+    assert not {"numba", "scipy"} & imports("fit", "in", *marks, "-o", "marked.json")
     command = ["detect", "-m", "model.json", "in", "-o", "out", "--table", "t.csv"]
     loaded = imports(*command)
     assert "numba" in loaded and not {"scipy.linalg._basic", "skimage", "contourpy"} & loaded
