@@ -3,6 +3,8 @@
 import json
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from PIL import Image
 import colorseg
 from colorseg.core.palette import CLASS_COLOURS
 from tests.browser import CHROMIUM, User, chromium, serving
-from tests.conftest import noisy, run
+from tests.conftest import noisy
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
 
@@ -100,7 +102,7 @@ def test_mark_three_classes_undo_reload_save_and_compare_with_the_command_line(b
 
     assert command == "colorseg fit in/a.png --marks m_marks -o m.json"
     Path("m.json").rename("page.json")
-    run("", *shlex.split(command)[1:])
+    subprocess.run([sys.executable, "-m", *shlex.split(command)], check=True)
     assert Path("m.json").read_bytes() == Path("page.json").read_bytes()
     for row in colorseg.detect(colorseg.load_model("m.json"), "in/a.png").rows:
         assert shown[row["class"]] == round(100 * row["area_fraction"], 1)
