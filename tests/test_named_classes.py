@@ -349,3 +349,12 @@ def test_published_em_from_marks_ends_where_scikit_learn_does(background):
         assert ours.mean == approx(theirs.means_[k], abs=0.1)
         assert ours.covariance == approx(theirs.covariances_[k], abs=0.5)
     assert dice(colorseg.detect(model, picture).mask, truth) > 0.999
+
+
+def test_an_unmarked_shade_between_the_marks_of_a_class_is_not_background():
+    shades = np.array([(215, 205, 195), (70, 85, 10), (95, 115, 45), (130, 145, 85)])
+    bands = np.repeat([0, 0, 0, 1, 2, 2, 2, 3], 30)[None].repeat(100, axis=0)
+    picture = np.uint8(shades[bands] + np.random.default_rng(0).normal(0, 3, (100, 240, 3)))
+    leaf = [(95, 10, 20, 20), (215, 10, 20, 20)]
+    model = colorseg.fit(picture, classes={"leaf": leaf}, background=(10, 10, 20, 20))
+    assert dice(colorseg.detect(model, picture).mask, bands > 0) > 0.99

@@ -30,10 +30,9 @@ LIT = 20.0  # levels; darker colours show no light to judge by
 _DEGREES = 5  # of freedom of Student's t; `_fit` has the exponent (5 + 3) / 2 = 4 built in
 _T_NORM = 0.0854  # Γ(4) / (Γ(5/2) (5π)^(3/2))
 _LEAST_SPREAD, _NOISE, _DARKEST = 0.02, 1.5, 2.0  # of a colour's logarithm; levels; levels
-_COARSE_STEPS, _FINE_STEPS = 6, 24
+_COARSE_STEPS, _FINE_STEPS = 6, 12
 _OVER_RELAXATION, _MOMENTUM = 1.5, 0.5  # plain EM would need three times the steps
 _EXPOSURES = np.linspace(-0.6, 0.3, 10)  # logarithms
-_SETTLED = 0.001  # a step of the logarithms at which EM stops
 _RIVAL_ODDS = 1.0  # a second light is a rival if its log posterior is within this of the best
 _FEWEST_PIXELS = 16
 _ROW, _COLUMN = np.triu_indices(7)
@@ -186,13 +185,13 @@ class Palette:
         count = pixels.shape[1]
         weight = (evidence or EVIDENCE) / count
         prior = _PRIOR * _DEGREES / (weight * (_DEGREES + 3))
-        velocity, is_settled = np.zeros_like(lights), False
+        velocity = np.zeros_like(lights)
         for step in range(steps + 1):
             closeness = self._closeness(lights, pixels)
             members = np.square(np.square(closeness))
             members *= (shares * self._peaks).astype("f4")[..., None]
             density = members.sum(axis=1, keepdims=True) + FOREIGN_DENSITY
-            if step == steps or is_settled:
+            if step == steps:
                 break
             members /= density
             shares = (members.sum(axis=2) / count + SHARES_PULL * self.shares) / (1 + SHARES_PULL)
@@ -201,7 +200,7 @@ class Palette:
             squares = (moments @ self._squares.T).reshape(-1, 7, 7)
             solved = np.linalg.solve(squares[:, 1:, 1:] + prior, squares[:, 1:, :1])[..., 0]
             velocity = _MOMENTUM * velocity + _OVER_RELAXATION * (solved - lights)
-            lights, is_settled = lights + velocity, np.abs(velocity).max() < _SETTLED
+            lights = lights + velocity
         odds = weight * np.log(density).sum(axis=(1, 2)) - (lights @ _PRIOR * lights).sum(1) / 2
         return lights, shares, odds + EVIDENCE * SHARES_PULL * np.log(shares) @ self.shares
 

@@ -39,13 +39,14 @@ def even_out(sample: Sample) -> Palette | None:
 
 def reference_of(sample: Sample, palette: Palette | None, colours: ColourSample) -> Reference:
     clipped = [(v.levels / sample.step).max(axis=1) for v in sample.views.values() if len(v.levels)]
+    pixels = sample.scene.points(sample.scene.usable, 4096)[0]
     return Reference(
         sample.step,
         palette,
         Gamut.around(colours, is_dark_field=palette is None),
         max((float((levels >= CLIPPED).mean()) for levels in clipped), default=0),
         sample.icc_profile or b"",
-        palette.misfit(sample.scene.points(sample.scene.usable, 4096)[0]) if palette else 0.0,
+        round(palette.misfit(pixels), 3) if palette else 0.0,  # its last digits vary with BLAS
         sample.flat,
     )
 

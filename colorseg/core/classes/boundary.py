@@ -14,7 +14,7 @@ BACKGROUND = 0
 OBJECT_COMPONENTS, BACKGROUND_COMPONENTS = 2, 4  # at first; doubled while that pays
 _DOUBLINGS = 2
 _TOLERATED_ERROR, _WORTH_DOUBLING = 0.01, 0.6  # a share of the weight; a factor on that share
-RARE_CLASS_POWER = 0.75  # a class's weight in the fit is its share of the pixels to this power
+RARE_CLASS_POWER = 0.67  # a class's weight in the fit is its share of the pixels to this power
 _STEPS, _LEARNING_RATE, _WEIGHT_DECAY = 60, 0.1, 0.002
 
 

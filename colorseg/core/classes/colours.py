@@ -12,7 +12,7 @@ ROOT_SCALE = 24.0  # 2 √(128 + DARK_LEVEL): one unit is one 8-bit level at mid
 COVARIANCE_FLOOR = 1.0  # units², so that the bands of JPEG or a palette are no classes
 
 _EDGE = 3.0  # a neighbour that differs this many times more than is usual lies across an edge
-PURITY_POWER = 3
+PURITY_POWER = 2
 _CELL = 16.0  # units; the cubes in which `favour_rare_colours` counts colours
 
 

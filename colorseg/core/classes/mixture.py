@@ -9,6 +9,7 @@ import numpy as np
 
 from colorseg.core.arrays import Array, Floats, Integers, Mask
 from colorseg.core.classes.colours import COVARIANCE_FLOOR, ColourSample
+from colorseg.core.classes.contrast import covariance
 from colorseg.core.classes.kmeans import kmeans_path, nearest
 
 ANCHORED_COMPONENTS = (1, 2, 3)  # for each marked class
@@ -16,11 +17,13 @@ OTHER_COMPONENTS = (1, 2, 3, 5, 8)  # for the class that gets the unmarked colou
 ANCHOR_HOLD = 0.5  # an anchored mean moves only the rest of the way to its pixels' mean
 EM_STEPS = 15
 LIFT_FLOOR = 0.3  # limits what one stray mark can cost a mixture
-REST_POWER = 0.5
+REST_POWER = 0.5  # see `_log_lift`
+FAR_NEARER = 10.0  # see `_by_nearness`
 LIFT_TOLERANCE = 0.3  # of log lift: marks lie well inside objects, so the tightest fit is too tight
 LIKELIHOOD_TOLERANCE = 0.8  # per pixel; a mixture that lumps distinct colours loses far more
 COHERENCE_POWER, DOUBT_POWER, LEAST_DOUBT = 2.0, 6.0, 0.12  # see `_plausibility`
 LEAST_LIFT, RECALL_POWER = 0.55, 30.0  # with LIFT_FLOOR, marks 1.4 times as dense as in the scene
+MOST_MARKS, T_SQUARED_BY_CHANCE = 12, 3.0  # see `_atypical`
 IMPLAUSIBLE = 12.0  # so far under the best, a class is a few stray pixels, whatever its lift
 _MARKS_IN_SCENE = 1e-3  # their weight in EM, so that a colour which the sample missed still exists
 
@@ -32,6 +35,7 @@ class Marks:
     sample: ColourSample
     classes: Integers  # (n,)
     pixels: int = 0  # of the class with the fewest; none for a typed colour, which has one anchor
+    count: int = 1  # of boxes and shapes, for the class with the fewest
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,25 +82,30 @@ def label_scene(scene: ColourSample, marks: Marks, count: int, rest: int) -> Flo
     )
     marked = np.unique(marks.classes)
     most = OTHER_COMPONENTS[-1] + ANCHORED_COMPONENTS[-1] * len(marked)
+    sizes = ANCHORED_COMPONENTS if marks.pixels else (1,)
     seeds = kmeans_path(scene.denoised[::4], most, scene.weights[::4])
     paths = [
         kmeans_path(own.denoised, ANCHORED_COMPONENTS[-1], own.weights)
         for own in (marks.sample[marks.classes == c] for c in marked)
     ]
     candidates = []
-    for size, others in product(ANCHORED_COMPONENTS if marks.pixels else [1], OTHER_COMPONENTS):
+    for size, others in product(sizes, OTHER_COMPONENTS):
         anchors = [path[:size][-1] for path in paths]
         owners, free = np.repeat(marked, [len(a) for a in anchors]), others - (rest in marked)
         starts = _far_from(anchors, seeds[: free + len(owners)][-1], free)
         mixture = anchored_em(both, np.vstack(anchors), starts)
         in_scene = softmax(mixture.log_joint(scene.denoised))
         at_marks = softmax(mixture.log_joint(marks.sample.denoised))
-        classes, lift = _claim(owners, rest, in_scene @ scene.weights, at_marks, marks)
+        classes = np.r_[owners, _by_nearness(mixture.means[len(owners) :], marks, rest)]
+        classes, lift = _claim(
+            classes, len(owners), rest, in_scene @ scene.weights, at_marks, marks
+        )
         owned = classes == np.arange(count)[:, None]
         posteriors = owned @ in_scene
         nearby = classes[mixture.log_joint(scene.nearby.reshape(-1, 3)).argmax(axis=0)]
         plausibility = sum(
             _plausibility(posteriors[c], nearby.reshape(len(scene), -1) == c, scene.weights)
+            - _atypical(posteriors[c], scene, marks.sample[marks.classes == c], marks.count)
             for c in marked[marked != rest]
         )
         recall = (
@@ -128,8 +137,8 @@ def anchored_em(sample: ColourSample, anchors: Floats, starts: Floats) -> TiedMi
         means = centres.copy()
         means[: len(anchors)] += ANCHOR_HOLD * (anchors - centres[: len(anchors)])
         held = means - centres
-        covariance = second_moment - (centres.T * shares) @ centres + (held.T * shares) @ held
-        mixture = TiedMixture(shares, means, covariance)
+        shared = second_moment - (centres.T * shares) @ centres + (held.T * shares) @ held
+        mixture = TiedMixture(shares, means, shared)
         responsibilities = softmax(mixture.log_joint(x))
     return mixture
 
@@ -148,16 +157,28 @@ def _far_from(anchors: Sequence[Floats], starts: Floats, count: int) -> Floats:
     return starts
 
 
+def _by_nearness(means: Floats, marks: Marks, rest: int) -> Integers:
+    """The first class of each free component: the rest, unless the rest's marks speak against it.
+
+    A shade of green that no mark hit is still leaf if it is far nearer to leaf than to paper.
+    """
+    if rest not in marks.classes:
+        return np.full(len(means), rest)
+    distances = np.linalg.norm(means[:, None] - marks.sample.denoised, axis=-1)
+    to_rest = distances[:, marks.classes == rest].min(axis=1)
+    is_near = FAR_NEARER * distances.min(axis=1) < to_rest
+    return np.asarray(np.where(is_near, marks.classes[distances.argmin(axis=1)], rest))
+
+
 def _claim(
-    owners: Integers, rest: int, shares: Floats, at_marks: Floats, marks: Marks
+    classes: Integers, anchored: int, rest: int, shares: Floats, at_marks: Floats, marks: Marks
 ) -> tuple[Integers, float]:
     """Give free components to marked classes, one at a time, while that explains marks better."""
-    classes = np.r_[owners, np.full(len(shares) - len(owners), rest)]
     best = _log_lift(classes, rest, shares, at_marks, marks)
     while True:
         trials = [
             np.asarray(np.where(np.arange(len(classes)) == k, c, classes), np.int64)
-            for k in range(len(owners), len(classes))
+            for k in range(anchored, len(classes))
             for c in np.unique(marks.classes[at_marks[k] > 0.5])
             if c != classes[k]
         ]
@@ -179,6 +200,21 @@ def _log_lift(
     share = (shares @ own + _MARKS_IN_SCENE) ** np.where(marks.classes == rest, REST_POWER, 1)
     lift = (own * at_marks).sum(axis=0) / share
     return float(marks.sample.weights @ np.log(LIFT_FLOOR + lift))
+
+
+def _atypical(posterior: Array, scene: ColourSample, marked: ColourSample, count: int) -> float:
+    """How unlike its marks a class is that holds most of the picture, as a log weight.
+
+    All tissue is well parted from glass, but a dozen marks on nuclei are no sample of it. This is
+    half of Hotelling's T² for the marks' mean, beyond what chance gives.
+    """
+    weights = scene.weights * posterior
+    if weights.sum() < 0.5:
+        return 0.0
+    weights /= weights.sum()
+    offset = marked.weights @ marked.denoised - weights @ scene.denoised
+    squared = offset @ np.linalg.solve(covariance(scene.denoised, weights), offset)
+    return max(min(count, MOST_MARKS) * float(squared) - T_SQUARED_BY_CHANCE, 0) / 2
 
 
 def _plausibility(posterior: Array, nearby: Mask, weights: Floats) -> float:

@@ -20,7 +20,7 @@ HUES = {
     "red": Hue(355, 35),
     "brown": Hue(25, 35),
     "orange": Hue(30, 25),
-    "yellow": Hue(55, 25),
+    "yellow": Hue(52, 25),
     "green": Hue(115, 60),
     "teal": Hue(180, 45),
     "blue": Hue(210, 60),
@@ -56,10 +56,10 @@ def pixels_named(name: str, css: Floats, levels: Array, usual: Floats) -> Mask:
 
 def name_of(levels: Floats) -> str:
     """A plain word for a colour, for messages."""
-    if np.ptp(levels) < LEAST_CHROMA:
+    if np.ptp(levels) < max(LEAST_CHROMA, 0.09 * levels.max()):
         return "black" if levels.max() < 60 else "grey" if levels.max() < 200 else "white"
     hue = _hues(levels[None])[0]
-    name = min(HUES, key=lambda name: _turn(hue, HUES[name].centre))
+    name = min(HUES, key=lambda name: _turn(hue, HUES[name].centre) / HUES[name].reach)
     if name in ("brown", "orange"):
         return "orange" if levels.max() > 200 and np.ptp(levels) > 100 else "brown"
     return name

@@ -14,7 +14,7 @@ from colorseg.core.classes.mixture import Marks
 SCENE_COLOURS = 10  # seeds, each of which grows into a class as a mark would
 _SEEDED_PIXELS, _SURVEYED_PIXELS = 100, 1024
 RARE, RARITY_PENALTY = 0.03, 0.5  # a colour rarer than this share is likelier dirt than the object
-_SAME_COLOUR = 30.0  # units of roots
+_NOISE, _SAME_COLOUR = 8.0, 30.0  # units of roots: the least and the most reach of a typed colour
 _SAME_CLASS = 0.7  # Dice
 _CHROMA_PLANE = np.array([[1, -1, 0], [1, 1, -2]]).T / np.sqrt([2, 6])
 
@@ -29,9 +29,10 @@ class SceneColour:
 def marks_of_colour(scene: ColourSample, levels: Floats) -> Marks:
     """The pixels nearest to a colour, as marks of class 1."""
     distances = ((scene.denoised - to_roots(levels)) ** 2).sum(axis=1)
-    closest = np.argsort(distances, kind="stable")[:_SEEDED_PIXELS]
-    is_alike = distances[closest] <= 4 * distances[closest[0]] + _SAME_COLOUR**2
-    return marks_at(scene, closest[is_alike])
+    order = np.argsort(distances, kind="stable")
+    excess = distances[order] - 4 * distances[order[0]]
+    count = np.clip(_SEEDED_PIXELS, *np.searchsorted(excess, np.square([_NOISE, _SAME_COLOUR])))
+    return marks_at(scene, order[spread_out(max(int(count), 1), _SEEDED_PIXELS)])
 
 
 def marks_at(scene: ColourSample, index: Array) -> Marks:
