@@ -358,3 +358,14 @@ def test_an_unmarked_shade_between_the_marks_of_a_class_is_not_background():
     leaf = [(95, 10, 20, 20), (215, 10, 20, 20)]
     model = colorseg.fit(picture, classes={"leaf": leaf}, background=(10, 10, 20, 20))
     assert dice(colorseg.detect(model, picture).mask, bands > 0) > 0.99
+
+
+def test_rare_bright_objects_keep_their_hue_in_a_file_that_states_no_range():
+    y, x = np.mgrid[:600, :600]
+    one, other = np.hypot(y - 100, x - 100) < 10, np.hypot(y - 500, x - 200) < 10
+    picture = np.full((600, 600, 3), 110.0)
+    picture[one], picture[other] = (3000, 1200, 300), (1200, 3000, 300)
+    picture = np.random.default_rng(0).normal(picture, 8).astype(np.uint16)
+    model = colorseg.fit(picture, classes={"a": (97, 97, 6, 6), "b": (197, 497, 6, 6)})
+    classes = colorseg.detect(model, picture).classes
+    assert dice(classes == 1, one) > 0.97 and dice(classes == 2, other) > 0.97

@@ -7,6 +7,7 @@ import click
 
 from colorseg.cli import options, training
 from colorseg.cli.output import say, without_notes
+from colorseg.cli.sections import Sectioned
 from colorseg.errors import ColorsegError, UsageError
 
 if TYPE_CHECKING:
@@ -26,7 +27,16 @@ def _by_name(texts: tuple[str, ...], default: str | None = None) -> dict[str, li
     return rois
 
 
-@click.command("fit", epilog=options.ROI_HELP)
+class _Fit(Sectioned):
+    sections = (
+        ("What to learn", "--class --object --background --marks --labels --object-color --method"),
+        ("Results", "--output --plot --overwrite"),
+        ("Which images", "--recursive --include --exclude --null --within --outside"),
+        ("How to read them", "--flat --bit-depth --channels --jobs"),
+    )
+
+
+@click.command("fit", cls=_Fit, epilog=options.ROI_HELP)
 @options.model_output
 @click.option(
     "--class",

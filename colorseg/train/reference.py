@@ -15,6 +15,7 @@ from colorseg.train.sample import Sample
 
 def even_out(sample: Sample) -> Palette | None:
     """Undo each plane's light in the sample's squares and crops, and scale them to 8 bits."""
+    sample.step = _step_with_headroom(sample)
     views = {key: v._replace(levels=v.levels / sample.step) for key, v in sample.views.items()}
     seen = [view for view in views.values() if len(view.levels)]
     is_lit = seen and np.quantile(np.vstack([v.levels for v in seen]).max(axis=1), 0.75) > LIT
@@ -35,6 +36,16 @@ def even_out(sample: Sample) -> Palette | None:
     for image, plane, (top, left, bottom, right), pixels in sample.crops:
         undo(pixels.values, lights[image, plane], np.arange(top, bottom), np.arange(left, right))
     return palette
+
+
+def _step_with_headroom(sample: Sample) -> float:
+    """A file that states no range must not have its rare, bright objects clipped at 8 bits."""
+    if sample.storage == "stated":
+        return sample.step
+    drawn = [(sample.scene, sample.scene.usable), *((p, p.marked) for p in sample.marked)]
+    levels = [patches.points(where, 1 << 17)[0] for patches, where in drawn]
+    peak = max(float(np.quantile(some.max(axis=1), 0.9999)) for some in levels if len(some))
+    return sample.step * float(2 ** np.ceil(np.log2(max(peak / sample.step / 256, 1))))
 
 
 def reference_of(sample: Sample, palette: Palette | None, colours: ColourSample) -> Reference:
