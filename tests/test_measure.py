@@ -311,7 +311,9 @@ def test_labels_and_outlines_are_files_that_stay_current(lab):
 def test_an_object_too_large_to_hold_is_counted_and_says_what_was_left_out(monkeypatch):
     monkeypatch.setattr(shapes, "LARGEST_BOX", 1000)
     mask = disc(50, 64, 30) | disc(100, 64, 30) | disc(145, 10, 6)
-    found = detect(mask, split=True, diameter=60, measure=["shape", "length"], save="outlines")
+    found = detect(
+        mask, split=True, diameter=60, min_area=0, measure=["shape", "length"], save="outlines"
+    )
     (row,), (small, large) = found.rows, found.objects["message"]
     assert (row["objects"], row["object_pixels"], row["length"]) == (2, mask.sum(), None)
     assert row["status"] == "warning" and large in row["message"] and small is None

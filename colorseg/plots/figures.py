@@ -24,8 +24,20 @@ def render(figure: Figure, path: str, title: str | None = None) -> bytes:
     """The same bytes each time, so that repeating a command replaces nothing."""
     kind = os.path.splitext(path)[1][1:].lower()
     file, titled = io.BytesIO(), {"Title": title} if title else {}
+    _settle_layout(figure)
     with matplotlib.rc_context({"svg.hashsalt": "colorseg"}):
         figure.savefig(file, format=kind, dpi=110, metadata=_UNDATED[kind] | titled)
     if kind == "png":  # so that it is never taken for an input
         record.append(file, {"figure": True})
     return file.getvalue()
+
+
+def _settle_layout(figure: Figure) -> None:
+    """The layout solver's last digits vary from run to run, and SVG hashes them into its ids."""
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+    for part in figure.subfigs:
+        part.bbox_relative.set_points(part.bbox_relative.get_points().round(4))
+    for axes in figure.axes:
+        x, y, width, height = (round(side, 4) for side in axes.get_position(original=True).bounds)
+        axes.set_position((x, y, width, height))
