@@ -23,7 +23,7 @@ from colorseg.cli.output import say
 @options.flat
 @options.jobs
 def command(output: str, port: int, no_browser: bool, overwrite: bool, **given: Any) -> None:
-    """Paint a few pixels of each class in a browser, and watch the masks follow.
+    """Paint marks in a browser, and watch the masks follow.
 
     Marks are saved as they are made, in a folder beside the model, and the next call goes on
     from them. Save writes the model. Ctrl-C ends the command.

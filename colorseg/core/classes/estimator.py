@@ -14,7 +14,8 @@ STRENGTH_SPREAD = 0.25  # of log optical density, between the marked objects and
 STRONGER, STRONGER_WEIGHT = (1.5, 3.0), 0.02  # stain that no image showed, and its weight
 # A few small marks may be strays, and large ones overrule the scene. If the rest is marked too,
 # this many pixels of each class weigh as much as the scene; the weight goes with their cube.
-TRUSTED_PIXELS, MARKS_WEIGHT = 650, (0.05, 20.0)  # and never less or more than these factors
+TRUSTED_PIXELS, MARKS_WEIGHT = 650, (0.1, 20.0)  # and never less or more than these factors
+UNOPPOSED_WEIGHT = 0.05  # if the rest has no marks, as a loose box holds some of it
 SHARPENING = 4  # a power on the posteriors, so that slight doubt of a cluster moves no boundary
 _COPIED = 6  # every n-th colour
 _LEAST_SHARE = 1e-4
@@ -45,8 +46,8 @@ def from_marks(scene: ColourSample, marks: Marks, count: int, rest: int) -> Boun
     targets = posteriors / posteriors.sum(axis=0) * scene.favouring_pure().weights
     shares = targets.sum(axis=1) + _LEAST_SHARE
     marked = (marks.classes == np.arange(count)[:, None]) * marks.sample.weights
-    evidence = (marks.pixels / TRUSTED_PIXELS) ** 3 if rest in marks.classes else 0
-    trust = np.clip(evidence, *MARKS_WEIGHT)
+    evidence = np.clip((marks.pixels / TRUSTED_PIXELS) ** 3, *MARKS_WEIGHT)
+    trust = evidence if rest in marks.classes else UNOPPOSED_WEIGHT
     colours = np.vstack([scene.denoised, marks.sample.denoised])
     return from_targets(
         colours, np.hstack([targets, trust * shares[:, None] * marked]), scene.white
