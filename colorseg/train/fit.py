@@ -7,7 +7,7 @@ import numpy as np
 
 from colorseg.classifiers import ClassModel, MixtureModel
 from colorseg.core.classes import smoothing
-from colorseg.core.classes.colours import ColourSample, to_levels, to_roots
+from colorseg.core.classes.colours import to_levels, to_roots
 from colorseg.core.scene import Scene
 from colorseg.errors import UsageError, blame
 from colorseg.io.formats.image import ImageLike, Reading
@@ -83,8 +83,7 @@ def fit_default(
     """The sample's colours are left with their light undone, on the scale of 8 bits."""
     palette = even_out(sample)
     learnt = learn(sample, classes, colour)
-    boundary, step = learnt.boundary, sample.step
-    seen = ColourSample.joined([learnt.scene, learnt.examples.sample], np.array([0.999, 0.001]))
+    boundary, seen, step = learnt.boundary, learnt.seen, sample.step
     labels = boundary.label(seen.colours)
     cap = smoothing.vote_cap(boundary, seen)
     sigma = smoothing.largest_sigma_keeping_thin_objects(boundary, cap, sample.scene, seen)

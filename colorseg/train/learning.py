@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,11 @@ class Learnt:
     marks: Integers | None = None  # for each example, the index of its box or shape in its class
     report: dict[str, Any] = field(default_factory=dict)
 
+    @cached_property
+    def seen(self) -> ColourSample:
+        """The scene, then the examples with little weight, in case its sample missed them."""
+        return ColourSample.joined([self.scene, self.examples.sample], np.array([0.999, 0.001]))
+
 
 def learn(sample: Sample, classes: Classes, colour: Colour | None = None) -> Learnt:
     """Fit the boundaries to a sample whose colours are on the scale of 8 bits."""
@@ -65,14 +71,15 @@ def learn(sample: Sample, classes: Classes, colour: Colour | None = None) -> Lea
             "colours": [listed_colour(c, sample.step) for c in found],
         }
     boundary = estimator.from_marks(scene, examples, len(classes.names), classes.rest)
+    learnt = Learnt(boundary, scene, examples, index, report)
     if len(classes.rois) < 2:
-        both = ColourSample.joined([scene, examples.sample], np.array([0.999, 0.001]))
-        if not any(stands_out(both, boundary.label(both.denoised) == examples.classes[0])):
+        members = boundary.label(learnt.seen.denoised) == examples.classes[0]
+        if not any(stands_out(learnt.seen, members)):
             raise ColorsegError(
                 "there is no second class: the marked colours are like all the rest; "
                 "add an image that shows both object and background"
             )
-    return Learnt(boundary, scene, examples, index, report)
+    return learnt
 
 
 def spelled(levels: Sequence[float]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from colorseg.classifiers import EdgeModel, WeightsModel
 from colorseg.core.arrays import Array, Floats, Mask, Pixels, spread_out
 from colorseg.core.bayes.gaussian import Gaussian
-from colorseg.core.classes.colours import ColourSample, to_levels
+from colorseg.core.classes.colours import to_levels
 from colorseg.core.classes.smoothing import votes_of, winners
 from colorseg.core.markowitz import planes
 from colorseg.core.markowitz.edges import Edges, Transition
@@ -114,8 +114,7 @@ def _published(marks: Floats, floor: float, scene: Scene) -> WeightsModel:
 def _against_scene(sample: Sample, classes: Classes) -> WeightsModel:
     """Equation 8 on the marks' excess over the background, which `fit` finds in the scene."""
     fitted, learnt = fit_default(sample, classes)
-    scene, marks = learnt.scene, learnt.examples.sample
-    both = ColourSample.joined([scene, marks], np.array([0.999, 0.001]))
+    scene, marks, both = learnt.scene, learnt.examples.sample, learnt.seen
     inside = np.r_[fitted.boundary.label(scene.denoised) == 1, np.ones(len(marks), bool)]
 
     def planes_of(roots: Floats) -> Floats:
