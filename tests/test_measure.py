@@ -9,11 +9,12 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
-from skimage import color, measure, segmentation
+from skimage import color, measure, morphology, segmentation
 
 import colorseg
 from colorseg.core import runs, watershed
 from colorseg.measure.density import STAINS
+from colorseg.measure.skeleton import skeletonize
 from colorseg.objects import shapes
 from sample_images.generate import stained_nuclei
 from tests.conftest import read_table, run, use_blocks_of
@@ -196,6 +197,12 @@ def test_shape_and_length_in_micrometres_where_pixels_are_not_square(tmp_path):
     names = "perimeter_um", "major_axis_um", "minor_axis_um", "circularity"
     assert [table[name][1] for name in names] == pytest.approx([100 * np.pi, 100, 100, 1], 0.02)
     assert (table["length"][0], table["length_um"][0]) == pytest.approx((100, 200), 0.02)
+
+
+@given(seeds, st.floats(0.1, 0.95), st.sampled_from([0, 0.6, 1, 2, 5]))
+def test_skeletons_equal_scikit_image(seed, share, blur):
+    mask = np.pad(blobs(seed, share, blur), 1)
+    np.testing.assert_array_equal(skeletonize(mask), morphology.skeletonize(mask, method="lee"))
 
 
 @pytest.mark.parametrize("half_width", [0.6, 2, 5])

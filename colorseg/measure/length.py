@@ -7,6 +7,7 @@ import numpy as np
 from colorseg.core.arrays import FloatImage, Floats, Integers, Mask
 from colorseg.core.watershed import distances
 from colorseg.measure.objects import Measured, Size, Spread
+from colorseg.measure.skeleton import skeletonize
 from colorseg.objects.shapes import Shapes, Strip
 
 _SMOOTHING_STEPS = 4  # after these, a straight line is within 1% of its length at any angle
@@ -16,7 +17,7 @@ _UNIT = 2.0**-12  # lengths are multiples of this many pixels, so that their sum
 
 
 class Length:
-    """The skeleton is scikit-image's, as a graph of pixels.
+    """Measured along the skeleton, as a graph of pixels.
 
     Bumps in the outline are pruned from it. Its paths are smoothed, since a staircase of pixels
     is up to 8% longer than its line, and each free end is extended to the object's outline.
@@ -48,10 +49,8 @@ class Length:
 def _along_skeleton(strip: Strip, aspect: tuple[float, float]) -> tuple[Integers, Integers, Floats]:
     """The skeleton's pixels, and the length that each stands for: in square pixels, and in pixels
     of the height and width of `aspect`."""
-    from skimage.morphology import skeletonize
-
     mask = strip.mask()
-    skeleton: Mask = skeletonize(mask, method="lee")  # Zhang's eats up some diagonals
+    skeleton = skeletonize(mask)
     ys, xs = np.nonzero(skeleton)
     depth = distances(strip.runs, strip.shape, strip.shape[0])[ys, xs]
     one, other = _edges(skeleton)
