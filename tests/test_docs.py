@@ -63,5 +63,8 @@ def test_the_demo_ends_with_a_report(tmp_path):
 
 
 @pytest.mark.parametrize("command", cli.commands)
-def test_every_help_has_an_example(command):
-    assert f"  colorseg {command} " in run(f"{command} --help").stdout.partition("Example:")[2]
+def test_every_help_has_an_example_and_a_heading_for_each_option(command):
+    text = run(f"{command} --help").stdout
+    assert f"  colorseg {command} " in text.partition("Example:")[2]
+    assert "\nOther:\n  -h, --help" in text
+    assert ("An ROI" in text) == (command != "fuse")

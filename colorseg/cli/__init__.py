@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections import Counter
 from typing import Any
 
 import click
@@ -15,32 +14,11 @@ from colorseg.errors import ColorsegError
 _CLOSED_PIPE = 141  # what a shell reports of a program that SIGPIPE ended
 
 
-def _refuse_repeats(command: click.Command, ctx: click.Context, arguments: list[str]) -> None:
-    """Click would keep the last value of an option that takes one, and drop the others."""
-    try:
-        given = command.make_parser(ctx).parse_args(list(arguments))[2]
-    except click.UsageError:
-        return  # Click reports it, when it parses them itself
-    for option, count in Counter(given).items():
-        if (
-            count > 1
-            and isinstance(option, click.Option)
-            and not (option.multiple or option.is_flag)
-        ):
-            name = option.opts[-1]
-            raise click.BadOptionUsage(name, f"{name} takes one value, but is given {count}", ctx)
-
-
 class _Commands(click.Group):
     """The one place where errors become messages and exit codes."""
 
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        name, command, arguments = super().resolve_command(ctx, args)
-        if command and not ctx.resilient_parsing:
-            _refuse_repeats(command, click.Context(command, ctx, name), arguments)
-        return name, command, arguments
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # the most used first
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -61,13 +39,15 @@ class _Commands(click.Group):
 def cli() -> None:
     """Segment images by colour, in bulk.
 
+    First learn a model from a few images, with mark or fit. Then measure all of them with detect.
+
     \b
     Example:
-      colorseg fit images/ -o model.json
+      colorseg mark images/ -o model.json
       colorseg detect -m model.json images/ -o masks/ --table areas.csv
     """
     show_notes()
 
 
-for _module in (mark, fit, transform, train_weights, detect, evaluate, locate_edge, fuse):
+for _module in (mark, fit, detect, evaluate, transform, train_weights, locate_edge, fuse):
     cli.add_command(_module.command)

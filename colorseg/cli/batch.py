@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ import click
 
 from colorseg.cli import options
 from colorseg.cli.output import SOME_FAILED, say
+from colorseg.io.text import one_line
 
 if TYPE_CHECKING:
     from colorseg.batch.api import OnImage
@@ -20,43 +21,41 @@ if TYPE_CHECKING:
     from colorseg.pipeline.settings import Command
 
 
-SECTIONS = (  # of `--help`
-    ("Which pixels are used", "--within --outside --bit-depth --channels"),
-    ("Which files are used", "--recursive --include --exclude --null --min-age"),
-    ("Running", "--dry-run --overwrite --jobs --shard --scheduler"),
-)
-
-
 def _shard(text: str) -> tuple[int, int]:
     index, _, count = text.partition("/")
-    if not (index.isdigit() and count.isdigit() and int(index) <= int(count) > 0):
-        raise ValueError("I/N is needed, with I from 1 to N, or from 0 to N-1")
+    if not (index.isdecimal() and count.isdecimal()):
+        raise ValueError("I/N is needed, such as 3/8")
     return int(index), int(count)
 
 
 shared_options = options.together(
-    options.model(),
     click.option(
         "-o",
         "--output",
         required=True,
-        type=options.EITHER,
+        type=options.PATH,
         metavar="DIR",
         help="The folder to write to.",
     ),
     click.option(
         "--table",
         type=options.FILE,
-        help="Write a row for each plane, region and class: .csv or .tsv.",
+        help="Write the table, with a row for each image, plane, region and class: .csv or .tsv.",
     ),
     click.option(
-        "--json", "as_json", is_flag=True, help="Print the rows as JSON Lines, as they finish."
+        "--json",
+        "as_json",
+        is_flag=True,
+        help="Print the table's rows as JSON Lines, as they finish.",
     ),
-    click.option("--preview", is_flag=True, help="Also write a small picture of each result."),
+    click.option(
+        "--preview", is_flag=True, help="Also write a JPEG of each result, to check it by."
+    ),
     click.option(
         "--pixel-size",
         metavar="SIZE",
-        help="Such as 0.5um, 0.25mm or 600dpi. It wins over the file's.",
+        help="The side of a pixel, such as 0.5um, 0.25mm or 600dpi, for results in µm. Default: "
+        "the file's.",
     ),
     options.light,
     options.flat,
@@ -68,38 +67,41 @@ shared_options = options.together(
         metavar="SECONDS",
         help="Leave younger files for the next run, as they may still be being copied.",
     ),
-    click.option("--dry-run", is_flag=True, help="List the inputs that would be done."),
+    click.option("--dry-run", is_flag=True, help="Only list the inputs that would be done."),
     options.overwrite,
     options.jobs,
     click.option(
         "--shard",
         type=_shard,
         metavar="I/N",
-        help="Do only the I-th of N shares of the inputs, as one job of a cluster's array.",
+        help="Divide the inputs into N parts and do only part I, as one job of a cluster's array.",
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
 )
 
 
-def run_command(
-    command: Command, inputs: Sequence[str], null: bool, as_json: bool, **keywords: Any
-) -> None:
+def run_command(command: Command, inputs: options.Inputs, as_json: bool, **keywords: Any) -> None:
     """The other options have the names of the keywords of `run_batch`."""
     from colorseg.batch.api import run_batch
 
-    announce = partial(_list if keywords["dry_run"] else _announce, as_json=as_json)
+    announce = partial(_announce_planned if keywords["dry_run"] else _announce, as_json=as_json)
     with _progress(announce, as_json, shown=not keywords["dry_run"]) as on_image:
         counts = run_batch(
-            command, inputs=options.paths(inputs, null), on_image=on_image, **keywords
+            command,
+            inputs=inputs.paths,
+            recursive=inputs.recursive,
+            include=inputs.include,
+            exclude=inputs.exclude,
+            on_image=on_image,
+            **keywords,
         )
     if counts and sys.stderr.isatty():
         say(", ".join(f"{count} {status}" for status, count in counts.items()))
     click.get_current_context().exit(SOME_FAILED if counts["failed"] else 0)
 
 
-def _list(rows: list[Row], as_json: bool) -> None:
-    from colorseg.io.text import one_line
-
+def _announce_planned(rows: list[Row], as_json: bool) -> None:
+    """In a dry run, print an input that would be done, or why it would fail."""
     row = rows[0]
     if "message" not in row:
         click.echo(json.dumps(row) if as_json else one_line(row["path"]))

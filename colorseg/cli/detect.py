@@ -3,30 +3,15 @@ from typing import Any
 import click
 
 from colorseg.cli import batch, options
-from colorseg.cli.sections import Sectioned
+from colorseg.cli.command import Command
 
 
 def _threshold(text: str) -> float | str:
     return text if text == "isodata" else float(text)
 
 
-class _Detect(Sectioned):
-    sections = (
-        (
-            "Model and results",
-            "--model --output --table --objects --json --save --preview --report",
-        ),
-        ("Which pixels are object", "--threshold --sigma --window --light --flat"),
-        (
-            "Which objects count",
-            "--fill-holes --split --diameter --min-area --max-area --exclude-edges",
-        ),
-        ("What is measured", "--regions --grid --measure --stain --white --bins --pixel-size"),
-        *batch.SECTIONS,
-    )
-
-
-@click.command("detect", cls=_Detect, epilog=options.ROI_HELP)
+@click.command("detect", cls=Command)
+@options.model("The model, from mark, fit or train-weights.")
 @click.option(
     "--threshold",
     type=_threshold,
@@ -49,48 +34,49 @@ class _Detect(Sectioned):
     help="The side of the square in which train-weights --method published measures noise. "
     "Default: 3.",
 )
-@click.option("--fill-holes", is_flag=True, help="Add what an object encloses to it.")
+@click.option("--fill-holes", is_flag=True, help="Fill the holes inside objects.")
 @click.option(
     "--split",
     is_flag=True,
-    help="Count round objects that touch one by one. Each gets the class that most of it has.",
+    help="Separate round objects that touch, such as nuclei or colonies, to count each.",
 )
 @click.option(
     "--diameter",
     metavar="LENGTH",
-    help="Of a typical object, for --split: pixels, or such as 8um. Lower splits more. Default: "
-    "the one that fit learnt.",
+    help="The diameter of a typical object, for --split: in pixels, or such as 8um. Lower splits "
+    "more. Default: the model's.",
 )
 @click.option(
     "--min-area",
     metavar="AREA",
-    help="Drop smaller objects: pixels, or such as 20um2 or 0.5mm2. 0 keeps every speck. Default: "
-    "the one that fit learnt, or with --split a tenth of a typical object.",
+    help="Drop smaller objects: in pixels, or such as 20um2 or 0.5mm2. 0 keeps every speck. "
+    "Default: the model's, or with --split a tenth of a typical object.",
 )
 @click.option("--max-area", metavar="AREA", help="Drop larger objects.")
 @click.option("--exclude-edges", is_flag=True, help="Drop objects that touch the image's border.")
-@options.roi("--regions", "Measure each shape, or each value of a label image, in its own rows.")
+@options.roi("--regions", "Measure each annotation, or each value of a label image, separately.")
 @click.option(
     "--grid",
     metavar="ROWSxCOLUMNS",
-    help="Measure each well (A1, A2, ...) in its own rows. It covers the image, or --within.",
+    help="Measure each well (A1, A2, ...) separately, as with 8x12. The grid covers the image, or "
+    "the box around --within.",
 )
 @click.option(
     "--measure",
     multiple=True,
     type=click.Choice(["shape", "length"]),
     help="shape adds perimeter, axes, circularity and solidity to --objects. length adds the "
-    "length of threads, such as hyphae or roots, to both tables. Repeatable.",
+    "length of threads, such as hyphae or roots, to --table and --objects. Repeatable.",
 )
 @click.option(
     "--stain",
     type=click.Choice(["dab", "hematoxylin", "eosin"]),
-    help="Add this stain's mean optical density to both tables.",
+    help="Add this stain's mean optical density to --table and --objects.",
 )
 @click.option(
     "--white",
     metavar="R,G,B",
-    help="The colour of bare glass, at which --stain is 0. Default: found in each image.",
+    help="The colour of bare glass, whose density is 0. Default: found in each image.",
 )
 @click.option(
     "--bins",
@@ -116,12 +102,14 @@ class _Detect(Sectioned):
 def command(**keywords: Any) -> None:
     """Write masks, and measure classes and objects.
 
-    The model is from `fit` or `train-weights`. Masks are DIR/<stem>_mask.tif, or with several
-    classes DIR/<stem>_classes.tif. Repeating the command does only what is new or changed.
+    INPUT is an image, a folder, or - for paths on standard input. The mask of a.jpg is
+    DIR/a_mask.tif, or with several classes DIR/a_classes.tif. Repeating the command does only what
+    is new or changed.
 
     \b
     Example:
       colorseg detect -m model.json images/ -o masks/ --table areas.csv
-      colorseg detect -m model.json plates/ -o masks/ --split --grid 2x3 --table counts.csv
+      colorseg detect -m model.json plates/ -o masks/ --table counts.csv \\
+        --split --grid 2x3
     """
     batch.run_command("detect", **keywords)

@@ -1,36 +1,32 @@
-import os
-
 import click
 
 from colorseg.cli import options
+from colorseg.cli.command import Command
 from colorseg.cli.output import SOME_FAILED, say, start_table
 from colorseg.errors import FileError, UsageError
 
 
 def _by_class(truths: tuple[str, ...]) -> str | dict[str, str]:
-    """A path may itself hold an equals sign."""
-    first = truths[0]
-    is_path = os.path.exists(first) or os.path.exists(first.rpartition(":")[0])
-    if len(truths) == 1 and (is_path or "=" not in first):
-        return first
+    if len(truths) == 1 and not options.has_name(truths[0]):
+        return truths[0]
     named = {name: roi for name, _, roi in (text.partition("=") for text in truths) if name and roi}
     if len(named) < len(truths):
         raise UsageError("--truth takes one value, or NAME=ROI once for each class")
     return named
 
 
-@click.command("evaluate", epilog=options.ROI_HELP)
-@click.argument("masks", nargs=-1, required=True, type=options.EITHER)
+@click.command("evaluate", cls=Command)
+@click.argument("masks", nargs=-1, required=True, type=options.PATH)
 @click.option(
     "--truth",
     required=True,
     multiple=True,
     metavar="[NAME=]ROI",
-    help="The true masks, matched by stem. For several classes: annotations with their names, "
-    "label images with their numbers, or NAME=ROI for each.",
+    help="The true masks, named after their images. For several classes: annotations with their "
+    "names, label images with their numbers, or NAME=ROI for each.",
 )
-@options.limits
-@click.option("--recursive", is_flag=True, help="Look in sub-folders too.")
+@options.within_and_outside
+@options.recursive
 def command(
     masks: tuple[str, ...],
     truth: tuple[str, ...],
@@ -40,8 +36,9 @@ def command(
 ) -> None:
     """Score masks against true masks.
 
-    Prints Dice, IoU, precision, recall and the error of the area as CSV: a row for each mask and
-    class, then one for each class with all masks pooled.
+    MASKS are results of detect, or a folder of them. Prints Dice, IoU, precision, recall and the
+    error of the area as CSV: a row for each mask and class, then one for each class with all
+    masks pooled.
 
     \b
     Example:

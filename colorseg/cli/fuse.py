@@ -3,50 +3,56 @@ from typing import Any
 import click
 
 from colorseg.cli import options, training
+from colorseg.cli.command import Command
 
 
-@click.command("fuse")
-@click.argument("table", type=options.EITHER)
+@click.command("fuse", cls=Command)
+@click.argument("table", type=options.PATH)
 @click.option("--truth", required=True, metavar="COLUMN", help="The column of true values.")
 @click.option(
     "--column",
     "columns",
     multiple=True,
     metavar="COLUMN",
-    help="A column of estimates. Repeatable. Default: all that hold numbers.",
+    help="A column of estimates. Repeatable. Default: all columns of numbers.",
 )
 @click.option(
     "--objective",
     type=click.Choice(["min-variance", "unbiased"]),
     default="min-variance",
-    help="The least spread, or the least with no mean error.",
+    help="min-variance, the default, gives the smallest scatter of the errors. unbiased gives the "
+    "smallest scatter with a mean error of 0.",
 )
 @options.model_output
-def command(table: str, output: str, plot: str | None, overwrite: bool, **given: Any) -> None:
-    """Learn weights that combine the estimates in a CSV table.
+def command(
+    table: str,
+    truth: str,
+    columns: tuple[str, ...],
+    objective: str,
+    output: str,
+    plot: str | None,
+    overwrite: bool,
+) -> None:
+    """Learn weights that combine several estimates of one value.
+
+    TABLE is a CSV file with a column of true values and columns of estimates, such as the output
+    of locate-edge with the true positions added.
 
     \b
     Example:
       colorseg fuse positions.csv --truth truth -o fusion.json
     """
-    from colorseg.io.text import one_line
+    from colorseg.cli import describe
     from colorseg.train.fusion import fuse
 
-    model = fuse(table, **given)
+    training.check_outputs([table])
+    model = fuse(table, truth, objective=objective, columns=columns)
 
     def figure() -> Any:
         from colorseg.plots.frontier import frontier_figure
 
         return frontier_figure(model.training, model.weights, "mean error")
 
-    training.save(model, output, plot, figure, overwrite, [table])
-    training.print_weights(model.weights, model.training, "column")
-    chosen = {**model.training, "weights": model.weights.values()}
-    names = " ".join(f"{one_line(name):>10}" for name in model.weights)
-    click.echo(f"\nfrontier {'error':>8} {'spread':>8} {names}")
-    for label, point in (*enumerate(model.training["frontier"], 1), ("chosen", chosen)):
-        weights = " ".join(
-            f"{w:{max(len(n), 10)}.3f}"
-            for n, w in zip(model.weights, point["weights"], strict=True)
-        )
-        click.echo(f"{label:<8} {point['expected']:8.3f} {point['spread']:8.3f} {weights}")
+    training.save(model, output, plot, figure, overwrite)
+    describe.print_weights(model.weights, model.training, "column")
+    describe.print_frontier(model)

@@ -3,21 +3,31 @@ from typing import Any
 import click
 
 from colorseg.cli import options
+from colorseg.cli.command import Command
 from colorseg.cli.output import SOME_FAILED, say, start_table
 from colorseg.errors import FileError, blame
 
 
-@click.command("locate-edge", epilog=options.ROI_HELP)
-@options.model(required=False)
+@click.command("locate-edge", cls=Command)
+@options.model("A model from fuse. Adds the column fused.", required=False)
 @click.option(
-    "--row", type=click.IntRange(0), metavar="Y", help="The scan line. Default: the middle."
+    "--row",
+    type=click.IntRange(0),
+    metavar="Y",
+    help="The row of pixels to follow, from 0 at the top. Default: the middle.",
 )
 @options.images
-def command(model: str | None, **given: Any) -> None:
-    """Print where a horizontal line crosses a transition.
+def command(
+    inputs: options.Inputs,
+    model: str | None,
+    within: tuple[str, ...],
+    outside: tuple[str, ...],
+    **keywords: Any,
+) -> None:
+    """Print where a row of pixels crosses an edge.
 
-    The CSV table has a column for each of three detectors, and with a model from `fuse`, one for
-    their fusion. A position is the number of pixels to the left of the transition.
+    INPUT is an image, a folder, or - for paths on standard input. Prints CSV, with the position
+    by each of three detectors. A position is the number of pixels to the left of the edge.
 
     \b
     Example:
@@ -33,12 +43,16 @@ def command(model: str | None, **given: Any) -> None:
         check_model(fusion)
     print_row = start_table(("path", "plane", "row", *DETECTORS, *(["fused"] if model else [])))
     failed = False
-    images = options.find_images(given)
-    limit_for = Within.parse(given.pop("within"), given.pop("outside")).matcher(images)
+    images = inputs.find()
+    if not images:
+        say("colorseg: note: no images were found")
+    within_for = Within.parse(within, outside).matcher(images)
     for found in images:
         try:
-            own = limit_for(found)
-            rows = locate_edge(found.path, fusion, within=own.inside, outside=own.outside, **given)
+            own = within_for(found)
+            rows = locate_edge(
+                found.path, fusion, within=own.inside, outside=own.outside, **keywords
+            )
         except FileError as error:
             say(f"colorseg: failed: {error}")
             failed, rows = True, [{}]

@@ -3,11 +3,14 @@ from typing import Any
 import click
 
 from colorseg.cli import options, training
+from colorseg.cli.command import Command
 from colorseg.cli.output import say
 
 
-@click.command("mark")
-@click.option("-o", "--output", required=True, type=options.FILE, help="The model to write.")
+@click.command("mark", cls=Command)
+@click.option(
+    "-o", "--output", required=True, type=options.FILE, help="The model that Save writes, as JSON."
+)
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -15,18 +18,26 @@ from colorseg.cli.output import say
     metavar="N",
     help="The port on 127.0.0.1, such as the one of ssh -L. Default: any that is free.",
 )
-@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option("--no-browser", is_flag=True, help="Print the page's address, but do not open it.")
 @click.option(
     "--overwrite", is_flag=True, help="Replace a model or marks that this page did not write."
 )
 @options.images
 @options.flat
 @options.jobs
-def command(output: str, port: int, no_browser: bool, overwrite: bool, **given: Any) -> None:
-    """Paint marks in a browser, and watch the masks follow.
+def command(
+    inputs: options.Inputs,
+    output: str,
+    port: int,
+    no_browser: bool,
+    overwrite: bool,
+    **keywords: Any,
+) -> None:
+    """Learn a model from marks that you paint in a browser.
 
-    Marks are saved as they are made, in a folder beside the model, and the next call goes on
-    from them. Save writes the model. Ctrl-C ends the command.
+    INPUT is an image or a folder. The page shows the masks after each stroke, and its Save button
+    writes the model. Marks are kept in a folder beside the model, and the same command goes on
+    from them. Ctrl-C ends the command.
 
     \b
     Example:
@@ -36,8 +47,8 @@ def command(output: str, port: int, no_browser: bool, overwrite: bool, **given: 
     from colorseg.mark.server import Server
     from colorseg.mark.session import open_session
 
-    inputs = Inputs(training.training_images(given), **given)
-    with Server(port) as server, open_session(inputs, output, overwrite) as session:
+    images = Inputs(training.training_images(inputs), **keywords)
+    with Server(port) as server, open_session(images, output, overwrite) as session:
         click.echo(server.address)
         say(f"Marks are kept in {session.folder.path}. Press Ctrl-C when you have saved.")
         server.run(session, open_browser=not no_browser)

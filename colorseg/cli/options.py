@@ -1,21 +1,68 @@
 """Options that several commands share, each declared once."""
 
+from __future__ import annotations
+
+import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import click
 
+if TYPE_CHECKING:
+    from colorseg.io.formats.search import Found
+
 F = TypeVar("F", bound=Callable[..., Any])
 
-ROI_HELP = """\b
-An ROI is X,Y,WIDTH,HEIGHT, with @IMAGE for one input alone; a mask or label
-image; an ImageJ .roi or RoiSet.zip; GeoJSON; labelme JSON; or a folder of
-such files, named after their images. FILE:NAME or FOLDER:NAME picks a class
-or a named shape; :2, :#ff0000 or :nonzero picks pixels of a label image."""
+FILE = click.Path(dir_okay=False)
+PATH = click.Path(readable=False)  # a file or a folder; whoever opens it reports a fault
 
-FILE, EITHER = click.Path(dir_okay=False), click.Path(readable=False)
+
+class Inputs(NamedTuple):
+    """INPUT..., and the options that choose among the files of a folder."""
+
+    paths: list[str]
+    recursive: bool
+    include: tuple[str, ...]
+    exclude: tuple[str, ...]
+
+    def find(self) -> list[Found]:
+        from colorseg.io.formats.search import Search
+
+        return Search(self.recursive, self.include, self.exclude).find(self.paths)
+
+
+def _collect_inputs(command: Any) -> Any:
+    """Pass the command one `Inputs` in place of five parameters."""
+
+    @functools.wraps(command)
+    def collected(
+        inputs: tuple[str, ...],
+        null: bool,
+        recursive: bool,
+        include: tuple[str, ...],
+        exclude: tuple[str, ...],
+        **others: Any,
+    ) -> None:
+        command(inputs=Inputs(_with_piped(inputs, null), recursive, include, exclude), **others)
+
+    return collected
+
+
+def _with_piped(inputs: Sequence[str], null: bool) -> list[str]:
+    """The inputs, with the paths on standard input in place of "-"."""
+    data = sys.stdin.buffer.read() if "-" in inputs else b""
+    if not null and b"\0" in data:
+        raise click.UsageError("the paths on standard input end in NUL; add -0")
+    lines = data.split(b"\0") if null else data.splitlines()
+    piped = [os.fsdecode(line) for line in lines if line]
+    return [path for given in inputs for path in (piped if given == "-" else [given])]
+
+
+def has_name(text: str) -> bool:
+    """Whether a value of [NAME=]ROI has the name. A path may itself hold an equals sign."""
+    return "=" in text and not any(map(os.path.exists, (text, text.rpartition(":")[0])))
 
 
 def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
@@ -40,11 +87,12 @@ def _figure(path: str) -> str:
     return path
 
 
-def roi(name: str, help: str, *dest: str, **more: Any) -> Callable[[F], F]:
-    return click.option(name, *dest, type=EITHER, metavar="ROI", help=help, **more)
+def roi(name: str, help: str, **more: Any) -> Callable[[F], F]:
+    return click.option(name, type=PATH, metavar="ROI", help=help, **more)
 
 
-limits = together(
+recursive = click.option("--recursive", is_flag=True, help="Look in sub-folders too.")
+within_and_outside = together(
     roi(
         "--within",
         "Use only these pixels; shares are of their area. Repeat it to add more.",
@@ -57,9 +105,14 @@ limits = together(
     ),
 )
 images = together(
-    click.argument("inputs", nargs=-1, required=True, type=EITHER, metavar="INPUT..."),
-    click.option("-0", "--null", is_flag=True, help="Paths on standard input (-) end in NUL."),
-    click.option("--recursive", is_flag=True, help="Look in sub-folders too."),
+    click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT..."),
+    click.option(
+        "-0",
+        "--null",
+        is_flag=True,
+        help="Paths on standard input (-) end in NUL, as from find -print0.",
+    ),
+    recursive,
     click.option(
         "--include",
         multiple=True,
@@ -67,13 +120,14 @@ images = together(
         help="Take only names like this, such as '*.tif'. Repeatable.",
     ),
     click.option(
-        "--exclude", multiple=True, metavar="GLOB", help="Pass over names like this. Repeatable."
+        "--exclude", multiple=True, metavar="GLOB", help="Skip names like this. Repeatable."
     ),
     click.option(
         "--bit-depth",
         type=click.IntRange(1, 32),
         metavar="N",
-        help="The range of files that do not state it: 12 for 0..4095, 8 for floats on 0..255.",
+        help="The range of the values, where a file does not state it: 12 for 0..4095, 8 for "
+        "floats on 0..255.",
     ),
     click.option(
         "--channels",
@@ -81,7 +135,8 @@ images = together(
         metavar="A,B,C",
         help="The channels to use as red, green and blue, counted from 1.",
     ),
-    limits,
+    within_and_outside,
+    _collect_inputs,
 )
 flat = click.option(
     "--flat",
@@ -92,8 +147,8 @@ flat = click.option(
 light = click.option(
     "--light",
     type=click.Choice(["auto", "fixed"]),
-    help="'auto', the default, corrects each image's exposure, colour cast and shading. "
-    "'fixed' corrects nothing, and warns.",
+    help="auto, the default, corrects each image's exposure, colour cast and shading to those of "
+    "the training images. fixed corrects nothing, and warns where the light differs.",
 )
 jobs = click.option(
     "--jobs",
@@ -104,43 +159,27 @@ jobs = click.option(
 overwrite = click.option(
     "--overwrite",
     is_flag=True,
-    help="Replace results of other settings, and edited tables. Inputs are never replaced.",
+    help="Replace files that another model, other settings or another program made. Inputs are "
+    "never replaced.",
 )
 method = click.option(
     "--method",
     type=click.Choice(["default", "published"]),
     default="default",
-    help="'published' is the paper as printed.",
+    help="published follows the original paper exactly, to reproduce its results. For "
+    "measurements, use default.",
 )
 model_output = together(
     click.option("-o", "--output", required=True, type=FILE, help="The model to write, as JSON."),
-    click.option("--plot", type=_figure, metavar="FILE", help="Draw the model: PNG, PDF or SVG."),
+    click.option(
+        "--plot",
+        type=_figure,
+        metavar="FILE",
+        help="Draw a figure to check the model by: .png, .pdf or .svg.",
+    ),
     overwrite,
 )
 
 
-def model(required: bool = True) -> Callable[[F], F]:
-    return click.option(
-        "-m", "--model", required=required, type=EITHER, metavar="FILE", help="The model."
-    )
-
-
-def paths(inputs: Sequence[str], null: bool) -> list[str]:
-    """The inputs, with the paths on standard input in place of "-"."""
-    piped = []
-    if "-" in inputs:
-        data = sys.stdin.buffer.read()
-        if not null and b"\0" in data:
-            raise click.UsageError("the paths on standard input end in NUL; add -0")
-        piped = [
-            os.fsdecode(line) for line in (data.split(b"\0") if null else data.splitlines()) if line
-        ]
-    return [path for given in inputs for path in (piped if given == "-" else [given])]
-
-
-def find_images(options: dict[str, Any], avoid: str | None = None) -> list[Any]:
-    """Take the options that choose images out of `options`, and return what they find."""
-    from colorseg.io.formats.search import Search
-
-    search = Search(options.pop("recursive"), options.pop("include"), options.pop("exclude"), avoid)
-    return search.find(paths(options.pop("inputs"), options.pop("null")))
+def model(help: str, required: bool = True) -> Callable[[F], F]:
+    return click.option("-m", "--model", required=required, type=PATH, metavar="FILE", help=help)

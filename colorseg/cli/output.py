@@ -9,23 +9,25 @@ from typing import Any
 
 import click
 
+from colorseg.io.text import cells, one_line
+
 SOME_FAILED = 3  # the exit code when some inputs failed and the others are done
 
 
 def say(message: str) -> None:
-    """One line, whatever a file name holds."""
-    from colorseg.io.text import one_line
-
+    """Print a message on standard error: one line, whatever a file name holds."""
     click.echo(one_line(message), err=True)
 
 
 def show_notes() -> None:
+    """Print what colorseg logs, and hide the logs and warnings of libraries."""
+
     class Notes(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             say(f"colorseg: note: {record.getMessage()}")
 
     logging.getLogger("colorseg").handlers = [Notes()]
-    logging.getLogger().addHandler(logging.NullHandler())  # the libraries' remarks are not ours
+    logging.getLogger().addHandler(logging.NullHandler())
     logging.captureWarnings(True)
 
 
@@ -40,14 +42,12 @@ def without_notes() -> Iterator[None]:
 
 def start_table(columns: Sequence[str]) -> Callable[[dict[str, Any]], None]:
     """Print a CSV header, and return the function that prints a row."""
-    from colorseg.io.text import cells
-
     sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(columns)
 
     def print_row(row: dict[str, Any]) -> None:
-        writer.writerow(cells(row, tuple(columns)))
+        writer.writerow(cells(row, columns))
         sys.stdout.flush()
 
     return print_row

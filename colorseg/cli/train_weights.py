@@ -3,10 +3,11 @@ from typing import Any
 import click
 
 from colorseg.cli import options, training
+from colorseg.cli.command import Command
 from colorseg.cli.output import say
 
 
-@click.command("train-weights", epilog=options.ROI_HELP)
+@click.command("train-weights", cls=Command)
 @options.model_output
 @options.roi(
     "--roi",
@@ -18,38 +19,53 @@ from colorseg.cli.output import say
     "--feature",
     type=click.Choice(["color", "edge"]),
     default="color",
-    help="Learn a colour, or the transition between two.",
+    help="color, the default, learns the object's colour. edge learns the transition between two "
+    "colours.",
 )
 @options.method
 @options.images
 @options.flat
 @options.jobs
 def command(
-    output: str, plot: str | None, overwrite: bool, roi: tuple[str, ...], **given: Any
+    inputs: options.Inputs,
+    output: str,
+    plot: str | None,
+    overwrite: bool,
+    roi: tuple[str, ...],
+    feature: str,
+    method: str,
+    **keywords: Any,
 ) -> None:
-    """Learn weights over twelve colour planes from examples.
+    """Learn a model for signal-to-noise images or for edges.
+
+    It weights twelve colour planes, such as red or hue, so that their sum varies least over the
+    examples. Use it for detect --save snr, chi2 or fused, or to find one kind of edge. For areas
+    and counts, use fit.
+
+    INPUT is an image, a folder, or - for paths on standard input.
 
     \b
     Example:
       colorseg train-weights leaf.tif --roi 120,80,10,10 -o weights.json
     """
+    from colorseg.cli import describe
     from colorseg.core.markowitz.planes import NAMES
     from colorseg.train.weights import train_weights
 
-    images = training.training_images(given)
-    model = train_weights(images, list(roi), **given)
+    images = training.training_images(inputs)
+    model = train_weights(images, list(roi), feature=feature, method=method, **keywords)
     weights = dict(zip(NAMES, model.weights.tolist(), strict=True))
 
     def figure() -> Any:
         from colorseg.plots.frontier import frontier_figure
 
-        colour = "mean" if given["method"] == "published" else "mean, less the background's"
+        colour = "mean" if method == "published" else "mean, less the background's"
         return frontier_figure(
-            model.training, weights, colour if given["feature"] == "color" else "gradient"
+            model.training, weights, colour if feature == "color" else "gradient"
         )
 
-    training.save(model, output, plot, figure, overwrite, images)
-    training.print_weights(weights, model.training, "plane")
+    training.save(model, output, plot, figure, overwrite)
+    describe.print_weights(weights, model.training, "plane")
     pixels = model.training["pixels"]
     say(f"Fused value: {model.expected:.4g} ± {model.spread:.3g}, from {pixels} pixels")
-    training.say_quality(model)
+    describe.say_quality(model)

@@ -3,32 +3,28 @@ from typing import Any
 import click
 
 from colorseg.cli import batch, options
-from colorseg.cli.sections import Sectioned
+from colorseg.cli.command import Command
 
 
-class _Transform(Sectioned):
-    sections = (
-        ("Model and results", "--model --output --metric --table --json --preview --pixel-size"),
-        ("Light", "--light --flat"),
-        *batch.SECTIONS,
-    )
-
-
-@click.command("transform", cls=_Transform, epilog=options.ROI_HELP)
+@click.command("transform", cls=Command)
+@options.model("The model, from mark or fit.")
 @click.option(
     "--metric",
     multiple=True,
     default=["dp"],
     type=click.Choice(["dp", "da", "dl", "da-scaled"]),
-    help="dp, the default, is the distance in colour levels. The others are the first paper's "
-    "stand-ins for it: algebraic, to a flat boundary, and da fitted to dp. Repeatable.",
+    help="dp, the default, is the distance in colour levels. The others approximate it, and differ "
+    "only with a model from fit --method published: da is the algebraic distance, dl that to a "
+    "flat boundary, and da-scaled is da fitted to dp. Repeatable.",
 )
 @batch.shared_options
 def command(**keywords: Any) -> None:
     """Write how clearly each pixel belongs to a class.
 
-    That is its colour's distance to the class boundary, positive inside the class. Outputs are
-    float TIFFs: DIR/<stem>_dp.tif, or with several classes DIR/<stem>_<class>_dp.tif.
+    That is its colour's distance to the class boundary, positive inside the class.
+
+    INPUT is an image, a folder, or - for paths on standard input. The result for a.jpg is a float
+    TIFF: DIR/a_dp.tif, or with several classes DIR/a_<class>_dp.tif.
 
     \b
     Example:
