@@ -1,4 +1,4 @@
-"""`locate-edge`: where a scan line crosses a transition."""
+"""`locate-edge`: where a row of pixels crosses an edge."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +12,7 @@ from colorseg.io.formats.image import ImageLike, Reading, name_of, open_image
 from colorseg.io.regions import Rois, Within
 from colorseg.tiles import Window
 
+_FEWEST_PIXELS = 8
 _LEAST_CONTRAST = 2.0  # standard deviations of the noise
 
 
@@ -25,9 +26,24 @@ def locate_edge(
     bit_depth: int | None = None,
     channels: Sequence[int] | None = None,
 ) -> list[dict[str, Any]]:
-    """For each plane, the position by each detector, and by their fusion if there is a model.
+    """Find where a row of pixels crosses one edge, in the channel that shows it most clearly.
 
-    The line is `row`, or the middle one, in the channel that shows the transition most clearly.
+    The detectors are described in docs/methods.md. The fused position is Σ wᵢ xᵢ, for their
+    positions xᵢ and the model's weights wᵢ.
+
+    Args:
+        image: A path, or an array (..., height, width, 3).
+        model: From `fuse`, to combine the detectors.
+        row: Counted from 0 at the top. Default: the middle of the pixels that are used.
+        within, outside: ROIs of the pixels to use, and to leave out.
+        bit_depth, channels: What the image does not state itself, as on the command line.
+
+    Returns:
+        For each plane, a dict of `plane`, `row`, each detector's position, and with a model
+        `fused`. A position is the number of pixels to the left of the edge.
+
+    Example:
+        colorseg.locate_edge("edge.png", colorseg.load_model("fusion.json"))[0]["fused"]
     """
     check_model(model)
     results = []
@@ -45,8 +61,10 @@ def locate_edge(
                 line = Window(y, 0, y + 1, width)
                 pixels = source.read(plane, line)[0]
                 xs = np.flatnonzero(region.read(plane, line)[0] & pixels.valid_mask())
-                if len(xs) < 8 or xs[-1] - xs[0] >= len(xs):
-                    raise ColorsegError(f"row {y} needs 8 usable pixels or more, with no gap")
+                if len(xs) < _FEWEST_PIXELS or xs[-1] - xs[0] >= len(xs):
+                    raise ColorsegError(
+                        f"row {y} needs {_FEWEST_PIXELS} usable pixels or more, with no gap"
+                    )
                 values = max(pixels[xs].levels().astype(float).T, key=scanline.contrast)
                 if scanline.contrast(values) < _LEAST_CONTRAST:
                     raise ColorsegError(f"row {y} crosses no transition")

@@ -33,23 +33,23 @@ log = logging.getLogger(__name__)
 class Counts:
     """Pixels of one class. They add up over images."""
 
-    hits: int = 0
-    extra: int = 0
-    missed: int = 0
+    true_positive: int = 0
+    false_positive: int = 0
+    false_negative: int = 0
     area_error: int = 0  # |found − true| of each image, so that errors do not cancel
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
     def scores(self, name: str) -> dict[str, Any]:
-        hits, extra, missed, error = astuple(self)
+        tp, fp, fn, error = astuple(self)
         values = (
-            ratio(2 * hits, 2 * hits + extra + missed),
-            ratio(hits, hits + extra + missed),
-            ratio(hits, hits + extra),
-            ratio(hits, hits + missed),
-            *(hits, extra, missed, name),
-            ratio(error, hits + missed),
+            ratio(2 * tp, 2 * tp + fp + fn),
+            ratio(tp, tp + fp + fn),
+            ratio(tp, tp + fp),
+            ratio(tp, tp + fn),
+            *(tp, fp, fn, name),
+            ratio(error, tp + fn),
         )
         return dict(zip(COLUMNS, values, strict=True))
 
@@ -60,7 +60,8 @@ def evaluate(
     """Score one mask against the truth.
 
     With TP, FP and FN pixels, Dice is 2TP / (2TP + FP + FN), IoU is TP / (TP + FP + FN), and the
-    error of the area is |FP − FN| / (TP + FN).
+    error of the area is |FP − FN| / (TP + FN). Precision is TP / (TP + FP), and recall is
+    TP / (TP + FN).
 
     Args:
         mask: A mask, or an image of class numbers such as `_classes.tif` or `Result.classes`.
@@ -143,9 +144,8 @@ class Scorer:
 def _classes_of(mask: ImageLike) -> list[str]:
     """Those that colorseg recorded in a mask of its own."""
     made = None if isinstance(mask, np.ndarray) else record.read(os.fspath(mask))
-    return (
-        list(dict.fromkeys(row["class"] for row in made["rows"] if "class" in row)) if made else []
-    )
+    rows = made.get("rows", []) if made else []
+    return list(dict.fromkeys(row["class"] for row in rows if "class" in row))
 
 
 def _by_class(roi: Roi, image: MaskImage, classes: Sequence[str]) -> list[Roi]:

@@ -215,7 +215,7 @@ def test_shards_part_the_inputs_and_hold_still_as_the_folder_grows():
 
 
 def test_an_image_that_a_live_run_holds_is_left_to_it(monkeypatch):
-    monkeypatch.setattr(runner, "_PATIENCE", 0.3)
+    monkeypatch.setattr(runner, "_WAIT_FOR_OTHER_RUN", 0.3)
     Path("out").mkdir()
     with claim("out/b"):
         assert statuses(DETECT) == {"in/a.tif": "ok", "in/b.tif": "pending", "in/c.tif": "ok"}

@@ -25,9 +25,10 @@ import colorseg
 from colorseg.io.formats import revisited
 from colorseg.io.formats.image import Reading, open_image
 from colorseg.io.model_file import to_bytes
+from colorseg.io.outputs.qupath import Place
 from colorseg.mark import overlay, picture, survey
 from colorseg.mark.inputs import Inputs
-from colorseg.mark.marks import Marks, Place, stroke
+from colorseg.mark.marks import Marks, stroke
 from colorseg.mark.server import guarded
 from colorseg.mark.session import open_session
 from colorseg.tiles import Window
@@ -312,7 +313,7 @@ def test_a_slide_is_classified_where_it_is_looked_at(slide, monkeypatch):
 
 
 def test_the_worst_image_is_offered_and_an_unreadable_one_is_not(monkeypatch):
-    monkeypatch.setattr(survey, "_PAUSE", 0)
+    monkeypatch.setattr(survey, "_START_DELAY", 0)
     for name, columns in (("little", 8), ("much", 100)):
         odd = stripes()
         odd[:, -columns:] = (220, 30, 200)

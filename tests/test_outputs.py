@@ -234,6 +234,23 @@ def test_the_api_refuses_an_unknown_threshold_and_takes_one_name_to_save(cells, 
     assert list(colorseg.detect(models["weights"], cells[0], save="snr").images) == ["snr"]
 
 
+@pytest.mark.parametrize(
+    "keywords",
+    [{"shard": (1, 0)}, {"shard": (5, 4)}, {"jobs": -1}, {"threshold": 0}, {"save": "labels"}],
+)
+def test_a_batch_refuses_what_its_command_would(keywords):
+    with pytest.raises(colorseg.ColorsegError, match=next(iter(keywords))):
+        colorseg.run_batch("transform", "model.json", "in", "out", **keywords)
+    assert not Path("out").exists()
+
+
+def test_fuse_writes_neither_its_table_nor_one_file_twice():
+    rows = np.random.default_rng(0).normal(size=(30, 3))
+    np.savetxt("t.csv", rows, delimiter=",", header="t,a,b", comments="")
+    assert "one of the inputs" in run("fuse t.csv --truth t -o t.csv --overwrite", code=1).stderr
+    assert "another output" in run("fuse t.csv --truth t -o f.svg --plot f.svg", code=1).stderr
+
+
 def test_tiles_that_a_slide_omits_are_nan(cells, models):
     parts = (None if k == 1 else cells[0][:32, :32] for k in range(4))
     tifffile.imwrite("s.tif", parts, shape=(64, 64, 3), dtype=np.uint8, tile=(32, 32))

@@ -8,7 +8,7 @@ from tests.conftest import run
 pytestmark = pytest.mark.usefixtures("lab")
 
 
-def test_the_preview_of_detect_outlines_the_mask(cells):
+def test_the_preview_of_detect_outlines_and_tints_the_mask(cells):
     run("detect -m model.json in -o out --preview")
     preview, mask = (
         iio.imread("out/a_mask_preview.jpg").astype(int),
@@ -16,7 +16,17 @@ def test_the_preview_of_detect_outlines_the_mask(cells):
     )
     rim = mask & ~ndimage.binary_erosion(mask)
     assert np.abs(preview[rim] - (255, 235, 0)).mean() < 25
-    assert np.abs(preview - cells[0])[~ndimage.binary_dilation(rim, iterations=3)].mean() < 5
+    assert np.abs(preview - cells[0])[~ndimage.binary_dilation(mask, iterations=3)].mean() < 5
+    tinted = 0.65 * cells[0] + 0.35 * np.array([255, 235, 0])
+    assert np.abs(preview - tinted)[ndimage.binary_erosion(mask, iterations=4)].mean() < 8
+
+
+def test_a_full_mask_does_not_look_like_an_empty_one():
+    previews = []
+    for threshold in (-999, 999):
+        run(f"detect -m model.json in/a.tif -o {threshold}o --preview --threshold {threshold}")
+        previews.append(iio.imread(f"{threshold}o/a_mask_preview.jpg").astype(int))
+    assert np.abs(previews[0] - previews[1]).mean() > 20
 
 
 def test_previews_of_transform_share_one_scale_centred_on_zero(cells):

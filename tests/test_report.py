@@ -12,11 +12,14 @@ import pytest
 import tifffile
 from scipy.stats import median_abs_deviation
 
+import colorseg
 from colorseg.batch import memory
 from colorseg.batch.report import page as report_page
-from colorseg.batch.report.outliers import MEASURES, find_outliers
+from colorseg.batch.report.measures import measures
+from colorseg.batch.report.outliers import find_outliers
 from colorseg.plots.report_views import SIZES
 from tests.conftest import MINIMAL_MODEL, noisy, run
+from tests.nearest import IGNORED, NearestColour, picture_of
 
 pytestmark = pytest.mark.usefixtures("lab")
 OBJECT, BACKGROUND = (MINIMAL_MODEL[name]["mean"] for name in ("object", "background"))
@@ -119,6 +122,25 @@ def test_an_images_rows_are_pooled():
         [dict(zip(columns, row, strict=True)) for row in rows]
         for rows in ([(0.5, 5, 10, 1), (0.1, 9, 90, 2), (None, 0, 0, 0)], [(0.42, 42, 100, 1)])
     )
-    pooled = {measure.title: measure.of(lesion, lesion + leaf) for measure in MEASURES}
+    pooled = {measure.title: measure.pool(lesion, lesion + leaf) for measure in measures(2, False)}
     expected = {"Area": 0.14, "Objects": 3, "Share of area": 0.25, "Share of count": 0.75}
-    assert {title: v for title, v in pooled.items() if v == v} == pytest.approx(expected)
+    assert {k: v for k, v in pooled.items() if np.isfinite(v)} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_pooled_regions_give_the_numbers_of_the_whole_image(split):
+    y, x = np.ogrid[:100, :200]
+    small = np.hypot(x % 25 - 12, y % 25 - 12) < 5
+    labels = np.where(x < 100, small, 2 * (np.hypot(x - 150, y - 22) < 15))
+    labels[50:, 100:] = IGNORED
+    model = NearestColour(diameter=30)
+    options = {"split": split, "min_area": 0, "stain": "dab", "bins": (0.3, 0.7, 1.1)}
+    picture = picture_of(np.where(labels == 2, 1, labels))
+    picture[labels == 2] = picture[labels == 2] * 0.6
+    whole = colorseg.detect(model, picture, **options).rows[0]
+    rows = colorseg.detect(model, picture, grid="1x2", **options).rows
+    first = [row for row in rows if row["class"] == whole["class"]]
+    assert first[0]["h_score"] != first[1]["h_score"] is not None
+    pooled = {measure.title: measure.pool(first, rows) for measure in measures(3, split)}
+    assert pooled["H-score"] == pytest.approx(whole["h_score"], abs=0.01)
+    assert pooled["Left out"] == pytest.approx(0.25) == whole["left_out_fraction"]

@@ -3,16 +3,16 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import closing
 from typing import Any
 
-from colorseg.batch import summaries
 from colorseg.batch.plan import Job, Task, make_tasks
-from colorseg.batch.report import REPORT
 from colorseg.batch.run import run
 from colorseg.batch.state import inspect
+from colorseg.batch.summaries import Results, Summary, with_all_columns
 from colorseg.batch.summary_files import SummaryFiles
+from colorseg.batch.tables import OBJECTS, TABLE
 from colorseg.classifiers import Model
 from colorseg.errors import UsageError, blame
 from colorseg.io.formats.search import Search
@@ -27,6 +27,8 @@ from colorseg.spool import Spool
 
 Path = str | os.PathLike[str]
 OnImage = Callable[[list[Row], int], object]
+
+_TRANSFORM_SETTINGS = ("bit_depth", "channels", "pixel_size", "light", "flat")
 
 log = logging.getLogger(__name__)
 
@@ -65,33 +67,34 @@ def run_batch(
         model: A model, or the path of its file.
         inputs: Files and folders.
         output: The folder to write to.
+        shard: (I, N), as `--shard I/N`.
         on_image: Called as each image is finished, with its rows and the number of images. In a
             `dry_run`, an image that would be done has one row: `pending`, without a message.
-        settings: The keywords of `colorseg.detect`, such as `min_area` or `pixel_size`.
+        settings: The keywords of `colorseg.detect` or `colorseg.transform`, such as `min_area`,
+            and `pixel_size`.
 
     The other keywords are the options of the command; see docs/commands.md.
 
     Returns:
-        The number of rows with each status. An image that fails raises no error.
+        The number of rows with each status. An image that fails raises no error. A `dry_run`
+        counts images, and those that it would do as "to do".
 
     Example:
         counts = colorseg.run_batch("detect", "model.json", "slides", "masks", table="areas.csv")
         assert not counts["failed"]
     """
-    if command not in ("transform", "detect"):
-        raise UsageError(f"the command is 'transform' or 'detect', not {command!r}")
-    if command == "transform" and (save or objects or report or regions is not None):
-        raise UsageError("save, objects, report and regions are for detect")
-    if isinstance(flat := settings.get("flat"), str | os.PathLike):
-        settings["flat"] = flat = os.path.realpath(flat)  # for other processes
+    for_detect = {"save": save, "objects": objects, "report": report, "regions": regions}
+    _check_usage(command, settings | for_detect, jobs, shard)
+    model_file, flat_file = _path_of(model), _path_of(settings.get("flat"))
+    if flat_file:
+        settings["flat"] = flat_file = os.path.realpath(flat_file)  # for other processes
     folder, chosen = os.path.realpath(output), Settings(**settings)
     saved = listed(metric if command == "transform" else save)
-    name = os.fspath(model) if isinstance(model, str | os.PathLike) else "model"
     loaded = load_model(model) if isinstance(model, str | os.PathLike) else model
-    with blame(name):
+    with blame(model_file or "model"):
         classifier = chosen.classifier(loaded)
         features_of(classifier, command, saved)
-    limit, parts = Within.parse(within, outside).resolved(), parse_regions(regions, chosen)
+    limit, region_roi = Within.parse(within, outside).resolved(), parse_regions(regions, chosen)
     job = Job(
         command,
         classifier,
@@ -100,7 +103,7 @@ def run_batch(
         saved,
         chosen,
         limit.seen_from(folder),
-        parts.seen_from(folder) if parts else None,
+        region_roi.seen_from(folder) if region_roi else None,
         preview=preview or bool(report),
         objects=bool(objects),
         report=bool(report),
@@ -111,32 +114,61 @@ def run_batch(
     found = Search(recursive, listed(include), listed(exclude), folder).find(paths)
     if not found:
         log.warning("no images were found%s", f" in {paths[0]}" if len(paths) == 1 else "")
-    in_use = FilesInUse([name] if loaded is not model else [])
-    in_use.add_read([*limit.files, *([parts.name] if parts else [])])
-    in_use.add_read([flat] if isinstance(flat, str) else [])
-    found = [
-        item for item in found if not isinstance(flat, str) or os.path.realpath(item.path) != flat
-    ]
-    tasks = make_tasks(job, found, limit, parts, in_use, shard)
+    if flat_file:
+        found = [item for item in found if os.path.realpath(item.path) != flat_file]
+    also_read = model_file, flat_file, region_roi.name if region_roi else None, *limit.files
+    in_use = FilesInUse(filter(None, also_read))
+    tasks = make_tasks(job, found, limit, region_roi, in_use, shard)
     on_image = on_image or (lambda rows, images: None)
     if dry_run:
-        return _list(job, tasks, on_image)
-    given = (table, summaries.TABLE), (objects, summaries.OBJECTS), (report, REPORT)
-    wanted = [(os.fspath(path), summary) for path, summary in given if path]
-    if len({os.path.realpath(path) for path, _ in wanted}) < len(wanted):
-        raise UsageError("--table, --objects and --report each need a file of their own")
-    files = SummaryFiles(job, tasks, wanted, in_use)
+        return _dry_run(job, tasks, on_image)
+    files = SummaryFiles(job, tasks, _summaries(table, objects, report), in_use)
     check_writable(os.fspath(output))
     return _run(job, tasks, files, paths, jobs, scheduler, on_image)
 
 
-def _list(job: Job, tasks: Sequence[Task], on_image: OnImage) -> Counter[str]:
+def _check_usage(
+    command: str, keywords: Mapping[str, object], jobs: int | None, shard: tuple[int, int] | None
+) -> None:
+    if command not in ("transform", "detect"):
+        raise UsageError(f"the command is 'transform' or 'detect', not {command!r}")
+    for name, value in keywords.items():
+        is_given = not (
+            value is None or value is False or (isinstance(value, Sized) and not len(value))
+        )
+        if command == "transform" and is_given and name not in _TRANSFORM_SETTINGS:
+            raise UsageError(f"{name} is for detect, not for transform")
+    if jobs is not None and jobs < 1:
+        raise UsageError("--jobs must be 1 or more")
+    if shard and not (shard[1] > 0 and 0 <= shard[0] <= shard[1]):
+        raise UsageError("--shard is I/N, with I from 1 to N, or from 0 to N-1")
+
+
+def _path_of(given: object) -> str | None:
+    return os.fspath(given) if isinstance(given, str | os.PathLike) else None
+
+
+def _summaries(
+    table: Path | None, objects: Path | None, report: Path | None
+) -> list[tuple[str, Summary]]:
+    kinds = [(table, TABLE), (objects, OBJECTS)]
+    if report:
+        from colorseg.batch.report import REPORT
+
+        kinds.append((report, REPORT))
+    wanted = [(os.fspath(path), summary) for path, summary in kinds if path]
+    if len({os.path.realpath(path) for path, _ in wanted}) < len(wanted):
+        raise UsageError("--table, --objects and --report each need a file of their own")
+    return wanted
+
+
+def _dry_run(job: Job, tasks: Sequence[Task], on_image: OnImage) -> Counter[str]:
     counts: Counter[str] = Counter()
     for task in tasks:
         rows = inspect(job, task).rows
         counts[rows[0]["status"] if rows else "to do"] += 1
         to_do: list[Row] = [{"path": task.path, "status": "pending"}]
-        on_image(to_do if rows is None else summaries.completed(job, task, rows), len(tasks))
+        on_image(to_do if rows is None else with_all_columns(job, task, rows), len(tasks))
     return counts
 
 
@@ -151,10 +183,10 @@ def _run(
 ) -> Counter[str]:
     counts: Counter[str] = Counter()
     with Spool[list[Row]](job.folder, in_memory=1 << 20) as spool:
-        results = summaries.Results(tasks, spool)
+        results = Results(tasks, spool)
         with closing(run(job, tasks, jobs, scheduler)) as finished:
             for index, found in finished:
-                rows = summaries.completed(job, tasks[index], found)
+                rows = with_all_columns(job, tasks[index], found)
                 if files.wanted:
                     results.put(index, rows)
                 counts.update(row["status"] for row in rows)

@@ -21,7 +21,8 @@ from colorseg.measure.table import Row
 from colorseg.pipeline.detection import Detection, detect_image
 from colorseg.pipeline.settings import features_of
 from colorseg.pipeline.stream import Pipeline, transform_image
-from colorseg.plots.preview import FeaturePreview, MaskPreview
+from colorseg.plots.feature_preview import FeaturePreview
+from colorseg.plots.mask_preview import MaskPreview
 from colorseg.plots.report_views import ReportPreview
 from colorseg.tiles import workers_for
 from colorseg.workers import Workers
@@ -62,7 +63,7 @@ def output_files(job: Job) -> dict[str, Opener]:
 def write_outputs(
     job: Job, task: Task, files: Files, workers: Workers, share: int
 ) -> tuple[list[Row], dict[str, Record]]:
-    """Return the image's rows, and by ending, where a file holds objects or pictures after its own.
+    """Return the image's rows, and by ending, what to add to each file's record.
 
     Images are the better unit of parallel work. The blocks of a large one go to all the
     `workers`, and those of any other to its `share` of them, which is 1 in a long batch.
@@ -95,8 +96,8 @@ def write_outputs(
             for ending, output in zip(files, outputs, strict=True)
             if isinstance(output, ReportPreview)
         }
-        if job.objects and job.outputs[0] in files:
-            objects = ObjectTableWriter(files[job.outputs[0]], layout)
+        if job.objects and job.main_ending in files:
+            objects = ObjectTableWriter(files[job.main_ending], layout)
             pipeline = replace(pipeline, outputs=[*outputs, objects])
-            indices[job.outputs[0]] = objects.index
+            indices[job.main_ending] = objects.index
         return detect_image(pipeline, detection), indices

@@ -35,7 +35,7 @@ class Contents:
     has_other_recipe: bool = False
 
 
-def sign(file: io.BufferedRandom) -> None:
+def store_checksum(file: io.BufferedRandom) -> None:
     """Store the checksum of a finished draft with it, where the file system allows."""
     file.seek(0)
     with suppress(OSError, AttributeError):
@@ -44,35 +44,37 @@ def sign(file: io.BufferedRandom) -> None:
 
 def read_report(path: str) -> Contents:
     with blame(path), open(path, encoding="utf-8", errors="replace") as file:
-        return Contents(set(_RECIPE.findall(file.read(200))), is_edited=_is_signed(path) is False)
+        return Contents(
+            set(_RECIPE.findall(file.read(200))), is_edited=_matches_checksum(path) is False
+        )
 
 
 def read_table(
     path: str, delimiter: str, known: Sequence[str], job: Job, tasks: Sequence[Task]
 ) -> Contents:
     """`known` are the columns that colorseg writes in such a table, with any options."""
-    signed = _is_signed(path)
-    contents, unverified = Contents(is_edited=signed is False), defaultdict(list)
+    is_intact = _matches_checksum(path)
+    contents, unverified = Contents(is_edited=is_intact is False), defaultdict(list)
     with blame(path), open(path, encoding="utf-8", errors="surrogateescape", newline="") as file:
         lines = _Lines(file)
         try:
             reader = csv.reader(lines, delimiter=delimiter)
             header = next(reader)
             recipe_at = header.index("recipe")
-            is_regular = set(header) <= set(known)
+            has_own_layout = set(header) <= set(known)
             for cells in reader:
-                is_regular &= len(cells) == len(header) and lines.last.endswith("\r\n")
+                has_own_layout &= len(cells) == len(header) and lines.last.endswith("\r\n")
                 if len(cells) > recipe_at and cells[recipe_at]:
                     contents.recipes.add(cells[recipe_at])
                     contents.measured.add(cells[0])
-                    if signed is None and "status" in header:
+                    if is_intact is None and "status" in header:
                         unverified[cells[0]].append(_row_hash(header, cells))
         except (csv.Error, ValueError):
             return Contents(contents.recipes, contents.measured, is_edited=True)
         written = os.stat(path).st_mtime_ns
-    if signed is None:
-        contents.is_edited = not is_regular or not all(
-            _agrees(hashes, header, task.stem + job.outputs[0], written, contents.recipes)
+    if is_intact is None:
+        contents.is_edited = not has_own_layout or not all(
+            _matches_record(hashes, header, task.stem + job.main_ending, written, contents.recipes)
             for task in tasks
             if (hashes := unverified.get(str(text.cells({"path": task.path}, ["path"])[0])))
         )
@@ -85,9 +87,9 @@ def other_recipes(contents: Contents, job: Job, tasks: Sequence[Task]) -> tuple[
     for task in tasks:
         if not others:
             break
-        found = _record_at(task.stem + job.outputs[0])
+        found = _read_record(task.stem + job.main_ending)
         if found and found["recipe"] in others:
-            if not job.made(found):
+            if not job.has_made(found):
                 are_here = True
                 break
             others.remove(found["recipe"])  # an earlier release's name for this recipe
@@ -95,7 +97,7 @@ def other_recipes(contents: Contents, job: Job, tasks: Sequence[Task]) -> tuple[
 
 
 class _Lines:
-    """The lines of a file, which remember the latest."""
+    """The lines of a file. `last` is the latest, with its line end, which `csv` drops."""
 
     def __init__(self, file: IO[str]) -> None:
         self._file, self.last = file, ""
@@ -105,21 +107,21 @@ class _Lines:
             yield self.last
 
 
-def _is_signed(path: str) -> bool | None:
-    """Whether the file still has its checksum. None if that is unknown."""
+def _matches_checksum(path: str) -> bool | None:
+    """None if no checksum is stored with the file."""
     try:
-        signed = os.getxattr(path, _CHECKSUM)
+        stored = os.getxattr(path, _CHECKSUM)
     except (OSError, AttributeError):
         return None
     with blame(path), open(path, "rb") as file:
-        return signed == hashlib.file_digest(file, "sha256").digest()
+        return stored == hashlib.file_digest(file, "sha256").digest()
 
 
-def _agrees(
+def _matches_record(
     hashes: list[int], header: list[str], output: str, written: int, recipes: set[str]
 ) -> bool:
     """Whether an image's rows are those in its output, unless that was made after the table."""
-    found = _record_at(output)
+    found = _read_record(output)
     if not found or found["recipe"] not in recipes or os.stat(output).st_mtime_ns >= written:
         return True
     return hashes == [_row_hash(header, text.cells(row, header)) for row in found["rows"]]
@@ -131,7 +133,7 @@ def _row_hash(header: list[str], cells: Sequence[object]) -> int:
     return hash(tuple("" if v is None else str(v) for k, v in pairs if k not in ("path", "recipe")))
 
 
-def _record_at(path: str) -> record.Record | None:
+def _read_record(path: str) -> record.Record | None:
     with suppress(OSError):
         return record.read(path)
     return None

@@ -43,9 +43,14 @@ class Job:
     min_age: float = 0
 
     @cached_property
-    def outputs(self) -> tuple[str, ...]:
-        """The end of each output's name, after the stem. The first output is the main one."""
+    def endings(self) -> tuple[str, ...]:
+        """The end of each output's name, after the stem."""
         return tuple(output_files(self))
+
+    @property
+    def main_ending(self) -> str:
+        """That of the output whose record has the image's rows and objects: the mask, if any."""
+        return self.endings[0]
 
     @cached_property
     def described(self) -> dict[str, Any]:
@@ -60,7 +65,7 @@ class Job:
         text = json.dumps([self.command, self.model_hash, settings], sort_keys=True)
         return "cs-" + hashlib.sha256(text.encode()).hexdigest()[:12]
 
-    def made(self, found: record.Record) -> bool:
+    def has_made(self, found: record.Record) -> bool:
         """Whether an output is from this model and these settings."""
         if found["recipe"] == self.recipe:
             return True
@@ -89,7 +94,7 @@ class Task(NamedTuple):
     within: Within = Within()
     fault: str | None = None  # why it cannot be done
     regions: Roi | None = None
-    others: tuple[str, ...] = ()  # the endings of files with its stem that the job does not write
+    other_endings: tuple[str, ...] = ()  # of files with its stem that the job does not write
 
     @property
     def files_read(self) -> list[str]:
@@ -127,22 +132,22 @@ def make_tasks(
 
     tasks = [task_for(item) for item in found]
     in_use.add_read(path for task in tasks for path in task.files_read)
-    tasks = _with_clashes(job, tasks, in_use)
+    tasks = _fail_name_clashes(job, tasks, in_use)
     if shard:
         shards = (_shard_of(_output_name(item), shard[1]) for item in found)
         tasks = [task for task, n in zip(tasks, shards, strict=True) if n == shard[0] % shard[1]]
-    others = _other_files(job, tasks, in_use)
-    return [t._replace(others=tuple(others[t.stem])) if t.stem in others else t for t in tasks]
+    others = _other_endings(job, tasks, in_use)
+    return [task._replace(other_endings=tuple(others.get(task.stem, ()))) for task in tasks]
 
 
-def _with_clashes(job: Job, tasks: list[Task], in_use: FilesInUse) -> list[Task]:
-    """Fail each task of which an output is another's too, or is a file that the call reads."""
+def _fail_name_clashes(job: Job, tasks: list[Task], in_use: FilesInUse) -> list[Task]:
+    """Fail each task that would write another task's output, or a file that the call reads."""
     writers = defaultdict(list)
     faults: dict[int, str] = {}
     for index, task in enumerate(tasks):
-        if not (task.fault and refusal(task.path)):  # a camera's RAW file must not cost its JPEG
+        if not (task.fault and refusal(task.path)):  # a refused a.raw must not fail a.jpg
             stem = in_use.place_of(task.stem)
-            for ending in job.outputs:
+            for ending in job.endings:
                 writers[stem + ending].append(index)
     for path, indices in writers.items():
         if len(indices) > 1:
@@ -154,7 +159,7 @@ def _with_clashes(job: Job, tasks: list[Task], in_use: FilesInUse) -> list[Task]
     return [t._replace(fault=faults[i]) if i in faults else t for i, t in enumerate(tasks)]
 
 
-def _other_files(job: Job, tasks: Sequence[Task], in_use: FilesInUse) -> dict[str, list[str]]:
+def _other_endings(job: Job, tasks: Sequence[Task], in_use: FilesInUse) -> dict[str, list[str]]:
     """By stem, the endings of the files that earlier runs with other options may have written."""
     stems, others = {task.stem for task in tasks}, defaultdict(list)
     for folder in {os.path.dirname(stem) for stem in stems}:
@@ -164,7 +169,7 @@ def _other_files(job: Job, tasks: Sequence[Task], in_use: FilesInUse) -> dict[st
                 for match in re.finditer("_", name):
                     ending = name[match.start() :]
                     stem = path.removesuffix(ending)
-                    if stem in stems and ending not in job.outputs and not in_use.is_read(path):
+                    if stem in stems and ending not in job.endings and not in_use.is_read(path):
                         others[stem].append(ending)
     return others
 

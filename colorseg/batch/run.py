@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from colorseg.batch.pools import Answers, Pool
 
 _CHECK_EVERY = 2.0  # seconds without a result, after which the pool is looked at
-_PATIENCE = 10.0  # seconds to wait for the last images that another run holds
+_WAIT_FOR_OTHER_RUN = 10.0  # seconds, for the last images that it holds
 
 
 def run(
@@ -35,7 +35,7 @@ def run(
                 yield index, rows
     finally:
         for folder, stems in finished.items():
-            atomic.sweep(folder, (stem + ending for stem in stems for ending in job.outputs))
+            atomic.sweep(folder, (stem + ending for stem in stems for ending in job.endings))
 
 
 def _results(
@@ -54,15 +54,15 @@ def _results(
 
     for todo, opened in pools.assign(job, sizes, jobs, scheduler):
         with opened as pool:
-            yield from _until_done(tasks, todo, pool)
+            yield from _run_with_retries(tasks, todo, pool)
 
 
-def _until_done(
+def _run_with_retries(
     tasks: Sequence[Task], todo: list[int], pool: "Pool"
 ) -> Iterator[tuple[int, list[Row]]]:
     """Images that another run holds come last: by then they are done, or that run has died."""
     last_progress = time.monotonic()
-    while todo and time.monotonic() - last_progress < _PATIENCE:
+    while todo and time.monotonic() - last_progress < _WAIT_FOR_OTHER_RUN:
         held = []
         for index, rows in _hand_out(tasks, todo, pool):
             if rows is None:

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class State(NamedTuple):
-    stamp: list[int]  # changes with the input or its ROIs
+    stamp: list[int]  # see `take_stamp`
     missing: list[str]  # the endings of the outputs to write
     rows: list[Row] | None  # if there is nothing to do
 
@@ -30,15 +30,15 @@ def inspect(job: Job, task: Task) -> State:
         if task.fault:
             raise ColorsegError(task.fault)
         stamp = take_stamp(task)
-        records = {ending: _current(job, task, stamp, ending) for ending in job.outputs}
+        records = {ending: _current_record(job, task, stamp, ending) for ending in job.endings}
     except OSError as error:
         other = "" if error.filename == task.source else f"{error.filename}: "
         return State([], [], unmeasured("failed", other + (error.strerror or str(error))))
     except ColorsegError as error:
         return State([], [], unmeasured("failed", str(error)))
-    main = records[job.outputs[0]]
+    main = records[job.main_ending]
     if main and job.objects and "objects" not in main:
-        records[job.outputs[0]] = None
+        records[job.main_ending] = None
     for ending, found in records.items():  # a finished output of format 1 is never made again
         needs_views = job.report and ending.endswith("_preview.jpg")
         if needs_views and found and found["format_version"] > 1 and "views" not in found:
@@ -54,7 +54,7 @@ def inspect(job: Job, task: Task) -> State:
 
 
 def take_stamp(task: Task) -> list[int]:
-    """Size and both times: a copy can keep the time of modification, but not that of change."""
+    """The size, mtime and ctime of the input and its ROIs. A copy can keep mtime, but not ctime."""
     return [
         n for s in map(os.stat, task.files_read) for n in (s.st_size, s.st_mtime_ns, s.st_ctime_ns)
     ]
@@ -65,12 +65,12 @@ def unmeasured(status: Status, message: str) -> list[Row]:
 
 
 def _age(stamp: list[int]) -> float:
-    """Seconds since the input was written. A date in the future yields to that of its arrival."""
+    """Seconds since the input's mtime, or since its ctime if the mtime is in the future."""
     now, modified, changed = time.time(), stamp[1] / 1e9, stamp[2] / 1e9
     return now - (modified if modified <= now else changed)
 
 
-def _current(job: Job, task: Task, stamp: list[int], ending: str) -> record.Record | None:
+def _current_record(job: Job, task: Task, stamp: list[int], ending: str) -> record.Record | None:
     """The output's record if it is up to date, or None if it may be written."""
     path = task.stem + ending
     try:
@@ -85,7 +85,7 @@ def _current(job: Job, task: Task, stamp: list[int], ending: str) -> record.Reco
         if os.path.dirname(other) == os.path.dirname(task.source) and os.path.exists(other):
             raise ColorsegError(f"{other} and {task.path} would share one output name; rename one")
         conflict = f"is the result of {other}"
-    elif not job.made(found):
+    elif not job.has_made(found):
         conflict = "is from another model or other settings"
     else:
         return found if found["stamp"] == stamp else None
@@ -95,39 +95,39 @@ def _current(job: Job, task: Task, stamp: list[int], ending: str) -> record.Reco
 
 
 def _other_input(task: Task, stamp: list[int], found: record.Record) -> str | None:
-    """The input that an output was made from, unless that is this one, where it was or moved."""
+    """The input that an output was made from. None if it is the task's, even after a move."""
     if found["input"] == task.link:
         return None
     other: str = os.path.normpath(os.path.join(os.path.dirname(task.stem), found["input"]))
-    alike = (
+    has_moved = (
         os.path.basename(other) == os.path.basename(task.source) and found["stamp"][:2] == stamp[:2]
     )
     if os.path.exists(other):
         return None if os.path.samefile(other, task.source) else other
-    return None if alike else other
+    return None if has_moved else other
 
 
 def stale_outputs(job: Job, task: Task, stamp: list[int], written: Sequence[str]) -> list[str]:
     """Outputs of this input that would contradict those about to be `written`.
 
     They are previews, float images and the like, which an earlier run wrote and this one was not
-    asked for. Another recipe's results are not stale while their own mask and input stand.
+    asked for. Another recipe's results are not stale while their own mask and input are unchanged.
     """
     records = {}
-    for ending in task.others:
+    for ending in task.other_endings:
         with suppress(OSError):
             found = record.read(task.stem + ending)
             is_known = found and found["format_version"] <= record.VERSION and "input" in found
             if found and is_known and not _other_input(task, stamp, found):
                 records[ending] = found
-    standing = {found["recipe"] for ending, found in records.items() if ending in _MASKS}
+    recipes_of_masks = {found["recipe"] for ending, found in records.items() if ending in _MASKS}
 
     def is_stale(ending: str, found: record.Record) -> bool:
-        if job.made(found):
+        if job.has_made(found):
             return bool(found["stamp"] != stamp)
         if found["stamp"][:2] != stamp[:2] or ending.replace("_preview.jpg", ".tif") in written:
             return True
         is_of_detect = "objects" in found["rows"][0]
-        return job.command == "detect" and is_of_detect and found["recipe"] not in standing
+        return job.command == "detect" and is_of_detect and found["recipe"] not in recipes_of_masks
 
     return [task.stem + e for e, found in records.items() if e not in _MASKS and is_stale(e, found)]

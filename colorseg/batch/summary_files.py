@@ -30,7 +30,7 @@ class SummaryFiles:
         for path, summary in wanted:
             in_use.add_written(path)
             target = os.path.realpath(path)
-            stems = {target.removesuffix(e) for e in job.outputs if target.endswith(e)}
+            stems = {target.removesuffix(e) for e in job.endings if target.endswith(e)}
             if stems and any(in_use.place_of(task.stem) in stems for task in tasks):
                 raise FileError(path, "it is also the name of another output")
             self._contents(path, summary)
@@ -68,7 +68,7 @@ def _check_replaceable(
     path: str, summary: Summary, job: Job, tasks: Sequence[Task]
 ) -> ownership.Contents:
     """What the file holds. Refuse one that is the user's, or the only trace of other results."""
-    start = summary.start(path).encode()
+    start = summary.first_line(path).encode()
     if not is_occupied(path) or not os.path.getsize(path):
         return ownership.Contents()
     with blame(path), open(path, "rb") as file:

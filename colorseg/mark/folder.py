@@ -15,9 +15,10 @@ from colorseg.classifiers.default import SPECIAL_CLASSES
 from colorseg.errors import FileError, blame
 from colorseg.io.json_file import read_json
 from colorseg.io.outputs import atomic
+from colorseg.io.outputs.qupath import Place
 from colorseg.io.regions import Matcher, Roi
 from colorseg.mark.inputs import Inputs
-from colorseg.mark.marks import Mark, Marks, Place
+from colorseg.mark.marks import Mark, Marks
 from colorseg.train.sources import as_inputs
 
 _RECORD = ".colorseg-mark.json"  # the order of the classes, and what was last saved
@@ -27,15 +28,11 @@ _DAMAGED = "it is damaged"
 log = logging.getLogger(__name__)
 
 
-def folder_of(model: str) -> str:
-    return f"{os.path.splitext(model)[0]}_marks"
-
-
 class MarksFolder:
     """Writes only over what it has read or written itself, unless `overwrite` allows more."""
 
     def __init__(self, model: str, inputs: Inputs, overwrite: bool) -> None:
-        self.path, self.model = folder_of(model), model
+        self.path, self.model = f"{os.path.splitext(model)[0]}_marks", model
         self._inputs, self._overwrite = inputs, overwrite
         self._files: dict[int, str] = {}  # by image
         self._known: dict[str, str] = {}  # the digest of each file, as it was read or written
@@ -65,7 +62,7 @@ class MarksFolder:
         return found
 
     def write(self, old: Marks, new: Marks) -> None:
-        """Bring the files from the one to the other."""
+        """Update the files, which hold `old`, to hold `new`."""
         changed = [
             image
             for image in {*old.by_image, *new.by_image}
@@ -86,7 +83,7 @@ class MarksFolder:
             self._update_record(classes=list(new.objects))
 
     def file_of(self, image: int) -> str:
-        return self._files.get(image) or self._usual_file(image)
+        return self._files.get(image) or self._default_file(image)
 
     def check_found(self, images: Sequence[int]) -> None:
         """Refuse a file that `fit` would miss, as after a call with other folders of images."""
@@ -94,10 +91,10 @@ class MarksFolder:
         matcher = Matcher(Roi(self.path), items)
         for image, item in zip(images, items, strict=True):
             if not (roi := matcher.roi_for(item)) or roi.name != self.file_of(image):
-                remedy = f"move it to {self._usual_file(image)}, and start colorseg mark again"
+                remedy = f"move it to {self._default_file(image)}, and start colorseg mark again"
                 raise FileError(self.file_of(image), f"fit would not find it there; {remedy}")
 
-    def _usual_file(self, image: int) -> str:
+    def _default_file(self, image: int) -> str:
         return os.path.join(self.path, f"{self._inputs.names[image]}.geojson")
 
     def holds_model(self, data: bytes) -> bool:
@@ -158,7 +155,7 @@ def _to_feature(mark: Mark) -> dict[str, Any]:
     """With the properties that QuPath reads."""
     return {
         "type": "Feature",
-        "geometry": {**mapping(mark.shape), "plane": {"c": -1, **mark.place._asdict()}},
+        "geometry": {**mapping(mark.shape), "plane": mark.place.to_json()},
         "properties": {"objectType": "annotation", "classification": {"name": mark.name}},
     }
 

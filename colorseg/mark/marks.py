@@ -10,7 +10,7 @@ from shapely.geometry.base import BaseGeometry
 
 from colorseg.classifiers.default import SPECIAL_CLASSES, check_class_names
 from colorseg.errors import UsageError
-from colorseg.io.formats.image import Image
+from colorseg.io.outputs.qupath import Place
 from colorseg.tiles import Window
 
 _GRID = 0.1  # pixels; coordinates are rounded to it, to keep the files short
@@ -18,20 +18,6 @@ _LEAST_AREA = 2.0  # pixels; a smaller remnant of a mark may hold no pixel's cen
 _LEAST_RADIUS = 1.5  # pixels; a dab then holds the four pixels that `fit` needs
 
 Points = Sequence[Sequence[float]]  # x and y
-
-
-class Place(NamedTuple):
-    """A plane of a stack, as QuPath counts it."""
-
-    t: int = 0
-    z: int = 0
-
-    @classmethod
-    def of(cls, image: Image, plane: int) -> "Place":
-        if "T" not in image.axes and "Z" not in image.axes:
-            return cls(z=plane)
-        index = dict(zip(image.axes, np.unravel_index(plane, image.stack), strict=True))
-        return cls(int(index.get("T", 0)), int(index.get("Z", 0)))
 
 
 class Mark(NamedTuple):
@@ -75,7 +61,7 @@ class Marks:
     def painted(self, image: int, place: Place, shape: BaseGeometry, name: str | None) -> "Marks":
         """Take the shape out of the marks under it, and give it to a class. None erases."""
         marks = [
-            mark._replace(shape=_tidy(mark.shape.difference(shape)))
+            mark._replace(shape=_rounded(mark.shape.difference(shape)))
             if mark.place == place and mark.shape.intersects(shape)
             else mark
             for mark in self.by_image.get(image, ())
@@ -100,20 +86,23 @@ def stroke(points: Points, radius: float, frame: Window) -> BaseGeometry:
     """What a round brush covers along a path."""
     radius = max(radius, _LEAST_RADIUS)
     path = shapely.LineString(np.round([points[0], *points], 2)).simplify(radius / 8)
-    return _on_image(path.buffer(radius, quad_segs=4), frame)
+    return _clipped(path.buffer(radius, quad_segs=4), frame)
 
 
 def box(corners: Points, frame: Window) -> BaseGeometry:
     """The whole pixels between two corners."""
     left, top, right, bottom = shapely.MultiPoint(corners).bounds
-    return _on_image(shapely.box(*np.floor([left, top]), *np.ceil([right, bottom])), frame)
+    return _clipped(shapely.box(*np.floor([left, top]), *np.ceil([right, bottom])), frame)
 
 
-def _on_image(shape: BaseGeometry, frame: Window) -> BaseGeometry:
-    return _tidy(shape.intersection(shapely.box(frame.left, frame.top, frame.right, frame.bottom)))
+def _clipped(shape: BaseGeometry, frame: Window) -> BaseGeometry:
+    return _rounded(
+        shape.intersection(shapely.box(frame.left, frame.top, frame.right, frame.bottom))
+    )
 
 
-def _tidy(shape: BaseGeometry) -> BaseGeometry:
+def _rounded(shape: BaseGeometry) -> BaseGeometry:
+    """On the grid, and without parts that are too small."""
     parts = shapely.get_parts(shapely.set_precision(shapely.set_precision(shape, _GRID), 0))
     kept = [part for part in parts if part.area >= _LEAST_AREA]
     return kept[0] if len(kept) == 1 else shapely.MultiPolygon(kept)

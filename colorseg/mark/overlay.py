@@ -1,4 +1,4 @@
-"""What a model makes of one plane: the label of each pixel of a tile, and the class shares."""
+"""A model's result on one plane: the label of each pixel of a tile, and the class shares."""
 
 import io
 import math
@@ -17,6 +17,7 @@ from colorseg.mark.picture import Picture
 from colorseg.pipeline.labels import detect_labels
 from colorseg.pipeline.quality import PlaneQuality
 from colorseg.pipeline.stream import Pipeline
+from colorseg.plots.overlays import boundaries
 from colorseg.tiles import Window
 from colorseg.workers import threads
 
@@ -43,10 +44,10 @@ class Overlay(Protocol):
 
 def overlay_of(picture: Picture, model: ClassModel) -> Overlay:
     is_small = picture.stack.pixels <= DETECTED_PIXELS
-    return _Detected(picture, model) if is_small else _Classified(picture, model)
+    return _WholeImage(picture, model) if is_small else _VisibleTiles(picture, model)
 
 
-class _Detected:
+class _WholeImage:
     """The result of `detect` on the whole image."""
 
     def __init__(self, picture: Picture, model: ClassModel) -> None:
@@ -69,7 +70,7 @@ class _Detected:
         return self._shares
 
 
-class _Classified:
+class _VisibleTiles:
     """The classifier of `detect`, on the pixels that are shown. No speck is dropped."""
 
     def __init__(self, picture: Picture, model: ClassModel) -> None:
@@ -111,9 +112,7 @@ class _Classified:
 
 def to_png(labels: Array, colours: Array) -> bytes:
     """Tint and outline each object class in its colour, and hatch what is left out."""
-    padded = np.pad(labels, 1, "edge")
-    neighbours = padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
-    is_border = np.logical_or.reduce([labels != other for other in neighbours])
+    is_border = boundaries(labels)
     is_stripe = np.add.outer(*map(np.arange, labels.shape)) % 8 < 3
     indices = np.where(labels == LEFT_OUT, labels - is_stripe, labels + _BORDER * is_border)
     palette, objects = np.zeros((256, 4), np.uint8), np.arange(1, len(colours) + 1)

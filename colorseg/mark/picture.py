@@ -11,9 +11,9 @@ from colorseg.core.arrays import Array, Pixels
 from colorseg.core.scene import brightness
 from colorseg.errors import ColorsegError, UsageError
 from colorseg.io.formats.revisited import WindowCache
+from colorseg.io.outputs.qupath import Place
 from colorseg.io.outputs.thumbnails import Lattice
 from colorseg.mark.inputs import Inputs
-from colorseg.mark.marks import Place
 from colorseg.tiles import Window, chunks
 from colorseg.workers import threads
 
@@ -48,7 +48,7 @@ class Picture:
     """A thread reads the overview. Finer tiles are read from the file when they are asked for."""
 
     def __init__(self, inputs: Inputs, index: int, plane: int, cache: WindowCache) -> None:
-        # Requests may still use a picture that was left, so its file closes with the last of them.
+        # Requests may still use a picture that is no longer shown. Its file closes after them.
         stack = ExitStack()
         weakref.finalize(self, stack.close)
         self.stack, self.within = stack.enter_context(inputs.open(index, cache))
@@ -58,7 +58,7 @@ class Picture:
         self.image, self.place = self.stack.at(plane), Place.of(self.stack, plane)
         self.frame = self.image.frame
         sample = self.image.sample(plane).pixels
-        self._like, self._gain = sample, 1.0
+        self._sample, self._gain = sample, 1.0
         if self.image.storage != "stated" and sample.valid_mask().any():
             self._gain = 240 / (brightness(sample[sample.valid_mask()].levels()) or 240)
         excess = max(math.prod(self.frame.shape) / OVERVIEW_PIXELS, 1)
@@ -66,7 +66,7 @@ class Picture:
         self._progress = 0.0
         self._failure: ColorsegError | None = None
         self._tiles: dict[tuple[Window, int], Pixels] = {}
-        self._keeping, self._left = threading.Lock(), threading.Event()
+        self._tiles_lock, self._stopped = threading.Lock(), threading.Event()
         self._reader = threading.Thread(target=self._read_overview, daemon=True)
         self._reader.start()
 
@@ -77,9 +77,8 @@ class Picture:
             raise self._failure
         return self._progress
 
-    def leave(self) -> None:
-        """Stop reading the overview."""
-        self._left.set()
+    def stop_reading(self) -> None:
+        self._stopped.set()
         self._reader.join()
 
     def window_of(self, step: int, row: int, column: int) -> Window:
@@ -94,10 +93,10 @@ class Picture:
         if step >= self.overview.step:
             return self.overview.part(window, step)
         if (kept := self._tiles.get((window, step))) is None:
-            tile = Sampled(window, step, self._like)
+            tile = Sampled(window, step, self._sample)
             for chunk in chunks(window, self.image.grain):
                 self._read(chunk, tile)
-            with self._keeping:
+            with self._tiles_lock:
                 self._tiles[window, step] = kept = tile.pixels
                 if len(self._tiles) > _KEPT_TILES:
                     del self._tiles[next(iter(self._tiles))]
@@ -120,7 +119,7 @@ class Picture:
                 done = workers.map(lambda window: self._read(window, self.overview), windows)
                 for count, _ in enumerate(done, start=1):
                     self._progress = count / len(windows)
-                    if self._left.is_set():
+                    if self._stopped.is_set():
                         return
         except ColorsegError as error:
             self._failure = error

@@ -13,6 +13,7 @@ from werkzeug.exceptions import BadRequest
 
 from colorseg.core.palette import CLASS_COLOURS
 from colorseg.errors import ColorsegError
+from colorseg.io.outputs.qupath import Place
 from colorseg.io.text import one_line
 from colorseg.mark import marks as shapes
 from colorseg.mark.overlay import Shares, to_png
@@ -24,7 +25,7 @@ Json = dict[str, Any]
 _SPECIAL_COLOURS = "#ffffff", "#ff3b3b"  # of the marks of the background and of `ignore`
 _PLANE = "/images/<int:image>/<int:plane>"
 _TILE = "<int:step>/<int:row>/<int:column>"
-_FARTHEST = 1e9  # pixels
+_LARGEST_COORDINATE = 1e9  # pixels
 
 
 def make_app(session: Session) -> Flask:
@@ -60,7 +61,7 @@ def make_app(session: Session) -> Flask:
         return {
             "width": picture.frame.right,
             "height": picture.frame.bottom,
-            "places": [shapes.Place.of(picture.stack, p) for p in range(picture.stack.planes)],
+            "places": [Place.of(picture.stack, p) for p in range(picture.stack.planes)],
             "overviewStep": picture.overview.step,
             "progress": picture.progress(wait=0.5),
         }
@@ -92,7 +93,9 @@ def make_app(session: Session) -> Flask:
         answer = {"version": fitted.version, "saved": session.is_saved(fitted)}
         if fitted.model is None:
             return answer | {"refusal": fitted.refusal and one_line(fitted.refusal)}
-        warnings = [_located(session, fitted, text) for text in fitted.model.training["warnings"]]
+        warnings = [
+            _warning_with_mark(session, fitted, text) for text in fitted.model.training["warnings"]
+        ]
         shares = session.overlay(picture, fitted.model).shares()
         return answer | {
             "classes": fitted.model.classes,
@@ -116,7 +119,7 @@ def make_app(session: Session) -> Flask:
         points, radius = _points(), _field("radius", int | float | None)
         if radius is None:
             shape = shapes.box(points, picture.frame)
-        elif 0 <= radius < _FARTHEST:
+        elif 0 <= radius < _LARGEST_COORDINATE:
             shape = shapes.stroke(points, radius, picture.frame)
         else:
             raise BadRequest("the radius is out of range")
@@ -158,7 +161,7 @@ def _points() -> list[list[float]]:
         points = np.array(_field("points", list), float)
     except (TypeError, ValueError, OverflowError):
         points = np.empty(0)
-    if points.shape[1:] != (2,) or not (np.abs(points) < _FARTHEST).all():
+    if points.shape[1:] != (2,) or not (np.abs(points) < _LARGEST_COORDINATE).all():
         raise BadRequest("points are pairs of x and y")
     return list(points.tolist())
 
@@ -209,7 +212,7 @@ def _shares(shares: Shares) -> Json:
     }
 
 
-def _located(session: Session, fitted: Fitted, warning: str) -> Json:
+def _warning_with_mark(session: Session, fitted: Fitted, warning: str) -> Json:
     """Where `fit` names a shape of a file, the page points at the mark."""
     for image, marks in fitted.marks.by_image.items():
         file, name = session.folder.file_of(image), session.inputs.found[image].path

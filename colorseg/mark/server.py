@@ -94,9 +94,9 @@ def guarded(session: Session, token: str) -> WSGIApplication:
 
 @contextmanager
 def _browser(address: str, folder: str) -> Iterator[None]:
-    """Other users can read a command line, so the browser gets a private file that leads on.
+    """Other users can read a command line, so the browser gets a private file that redirects.
 
-    That file lies among the user's own, as a confined browser may not read the system's /tmp.
+    That file lies in the folder of the marks, as a confined browser may not read the system's /tmp.
     """
     with tempfile.NamedTemporaryFile("w", dir=folder, prefix="open-", suffix=".html") as file:
         if os.fstat(file.fileno()).st_mode & 0o077:
@@ -105,15 +105,9 @@ def _browser(address: str, folder: str) -> Iterator[None]:
             file.write(f'<!doctype html><meta http-equiv="refresh" content="0;url={address}">')
             file.flush()
             quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+            uri = Path(file.name).resolve().as_uri()
             subprocess.Popen(
-                [
-                    sys.executable,
-                    "-I",
-                    "-m",
-                    "webbrowser",
-                    "-t",
-                    Path(file.name).resolve().as_uri(),
-                ],
+                [sys.executable, "-I", "-m", "webbrowser", "-t", uri],
                 env=os.environ | {"TERM": ""},  # or a text browser would start
                 start_new_session=True,  # Ctrl-C is not for the browser
                 **quiet,

@@ -26,7 +26,7 @@ from colorseg.mark.survey import Survey
 from colorseg.pipeline.arrays import detect
 from colorseg.train.fit import fit
 
-_MOST_UNDONE, _OPEN_PICTURES = 500, 2
+_UNDO_STEPS, _OPEN_PICTURES = 500, 2
 
 Position = tuple[int, int]  # an image and a plane
 
@@ -54,7 +54,7 @@ class Session:
         self.marks, self.version = folder.read(), 0
         self.position: Position = (min(self.marks.by_image, default=0), 0)
         self.undone: list[Step] = []
-        self.done: deque[Step] = deque(maxlen=_MOST_UNDONE)
+        self.done: deque[Step] = deque(maxlen=_UNDO_STEPS)
         self.survey: Survey | None = None
         self._fitted = Fitted(-1, Marks())
         self._cache = WindowCache()
@@ -89,7 +89,7 @@ class Session:
             self._pictures[position] = picture or Picture(self.inputs, *position, self._cache)
             self.position = position
             if len(self._pictures) > _OPEN_PICTURES:
-                self._pictures.pop(next(iter(self._pictures))).leave()
+                self._pictures.pop(next(iter(self._pictures))).stop_reading()
             return self._pictures[position]
 
     def fitted(self) -> Fitted:
@@ -116,7 +116,7 @@ class Session:
         with self._editing:
             if not self.marks.by_image:
                 raise ColorsegError("there is nothing to save yet: paint some marks")
-            call = self._call(self.marks)
+            call = self._fit_call(self.marks)
             self.folder.save_model(to_bytes(call.run(self.inputs.jobs)))
             return call.command(self.folder.model)
 
@@ -133,7 +133,7 @@ class Session:
         if self.survey:
             self.survey.stop(wait=True)
         while self._pictures:
-            self._pictures.popitem()[1].leave()
+            self._pictures.popitem()[1].stop_reading()
         self._overlay = None
 
     def _set(self, marks: Marks) -> None:
@@ -146,11 +146,11 @@ class Session:
         if not marks.by_image:
             return Fitted(version, marks)
         try:
-            return Fitted(version, marks, self._call(marks).run(self.inputs.jobs, self._cache))
+            return Fitted(version, marks, self._fit_call(marks).run(self.inputs.jobs, self._cache))
         except ColorsegError as error:
             return Fitted(version, marks, refusal=str(error))
 
-    def _call(self, marks: Marks) -> FitCall:
+    def _fit_call(self, marks: Marks) -> FitCall:
         """Only marked images train, so a stroke takes no longer in a large folder.
 
         `fit` numbers the classes as it meets them. Where the page has another order, each is named.
@@ -173,7 +173,7 @@ def open_session(inputs: Inputs, model: str, overwrite: bool) -> Iterator[Sessio
     folder = MarksFolder(model, inputs, overwrite)
     with ExitStack() as stack:
         atomic.check_writable(folder.path)
-        stack.callback(_tidy, folder.path)
+        stack.callback(_clean_up, folder.path)
         try:
             stack.enter_context(atomic.claim(os.path.join(folder.path, "session")))
         except atomic.Busy:
@@ -192,7 +192,7 @@ def _warm_up() -> None:
     gc.freeze()  # later collections then pass over the modules
 
 
-def _tidy(folder: str) -> None:
+def _clean_up(folder: str) -> None:
     atomic.sweep(folder)
     if os.path.isdir(folder) and not os.listdir(folder):
         os.rmdir(folder)

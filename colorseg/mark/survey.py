@@ -15,7 +15,7 @@ from colorseg.mark.inputs import Inputs
 from colorseg.pipeline.quality import PlaneQuality
 from colorseg.tiles import Window
 
-_PAUSE = 0.7  # seconds after a new model, in which its overlay has the cores to itself
+_START_DELAY = 0.7  # seconds after a new model, in which its overlay has the cores to itself
 _MOST_PLANES = 3  # of a stack
 
 
@@ -53,7 +53,7 @@ class Survey:
         return max(others, key=lambda item: (item[0] not in marked, item[1]), default=None)
 
     def _run(self, inputs: Inputs, model: ClassModel) -> None:
-        self._stopped.wait(_PAUSE)
+        self._stopped.wait(_START_DELAY)
         for index in self._order:
             if self._stopped.is_set():
                 return

@@ -6,12 +6,12 @@ import numpy as np
 
 from colorseg.core.arrays import FloatImage, Floats, Integers, Mask
 from colorseg.core.watershed import distances
-from colorseg.measure.objects import Measured, Size, Spread
+from colorseg.measure.objects import Measured, PixelAmounts, Size
 from colorseg.measure.skeleton import skeletonize
 from colorseg.objects.shapes import Shapes, Strip
 
 _SMOOTHING_STEPS = 4  # after these, a straight line is within 1% of its length at any angle
-_SHORTEST_BRANCH = 2.0  # times the object's half width where it branches off; else it is a bump
+_SHORTEST_BRANCH = 2.0  # times the object's half width where it branches off; else it is a spur
 _RAY_STEP = 1 / 3  # pixels
 _UNIT = 2.0**-12  # lengths are multiples of this many pixels, so that their sums are exact
 
@@ -19,8 +19,8 @@ _UNIT = 2.0**-12  # lengths are multiples of this many pixels, so that their sum
 class Length:
     """Measured along the skeleton, as a graph of pixels.
 
-    Bumps in the outline are pruned from it. Its paths are smoothed, since a staircase of pixels
-    is up to 8% longer than its line, and each free end is extended to the object's outline.
+    Spurs, which come from bumps in the outline, are pruned. Paths are smoothed, since a staircase
+    of pixels is up to 8% longer than its line, and each free end is extended to the outline.
     """
 
     columns: tuple[str, ...] = ("length", "length_um")
@@ -36,25 +36,29 @@ class Length:
             points.append(np.vstack([*places, np.round(lengths / _UNIT) * _UNIT]))
         joined = np.hstack(points)
         (objects, ys, xs), (in_pixels, physical) = joined[:3].astype(np.int64), joined[3:]
-        known = np.where(np.diff(shapes.bounds) > 0, 1, np.nan)
-        length = np.bincount(objects, in_pixels, len(known)) * known
-        length_um = np.bincount(objects, physical, len(known)) * known * (side if size else np.nan)
+        if_held = np.where(np.diff(shapes.bounds) > 0, 1, np.nan)
+        length = np.bincount(objects, in_pixels, len(if_held)) * if_held
+        length_um = (
+            np.bincount(objects, physical, len(if_held)) * if_held * (side if size else np.nan)
+        )
         amounts = {"length": in_pixels, "physical_length": physical}
         return Measured(
             {"length": np.round(length, 3), "length_um": np.round(length_um, 3)},
-            Spread(ys, xs, shapes.objects["label"][objects], amounts),
+            PixelAmounts(ys, xs, shapes.objects["label"][objects], amounts),
         )
 
 
 def _along_skeleton(strip: Strip, aspect: tuple[float, float]) -> tuple[Integers, Integers, Floats]:
-    """The skeleton's pixels, and the length that each stands for: in square pixels, and in pixels
-    of the height and width of `aspect`."""
+    """The rows and columns of the skeleton's pixels, and the length that each stands for.
+
+    That is given twice: for square pixels, and for pixels of the height and width of `aspect`.
+    """
     mask = strip.mask()
     skeleton = skeletonize(mask)
     ys, xs = np.nonzero(skeleton)
     depth = distances(strip.runs, strip.shape, strip.shape[0])[ys, xs]
     one, other = _edges(skeleton)
-    kept = ~_bumps(one, other, depth)
+    kept = ~_spurs(one, other, depth)
     one, other = one[kept[one] & kept[other]], other[kept[one] & kept[other]]
     ends, starts = np.append(one, other), np.append(other, one)
     degree = np.bincount(ends, minlength=len(ys))
@@ -68,9 +72,11 @@ def _along_skeleton(strip: Strip, aspect: tuple[float, float]) -> tuple[Integers
     directions = np.array([dy[tips], dx[tips]]) / steps[tips]
     stretch = np.full(len(steps), 0.5)  # each end of an edge stands for half of it
     stretch[tips] += _to_outline(mask, ys[ends[tips]], xs[ends[tips]], directions) / steps[tips]
-    dots = (kept & (degree == 0)) * (2 * depth - 1)  # a round object is as long as it is wide
+    single_pixels = (kept & (degree == 0)) * (
+        2 * depth - 1
+    )  # a round object is as long as it is wide
     both = steps, np.hypot(dy * aspect[0], dx * aspect[1])
-    return ys, xs, np.array([np.bincount(ends, s * stretch, len(ys)) + dots for s in both])
+    return ys, xs, np.array([np.bincount(ends, s * stretch, len(ys)) + single_pixels for s in both])
 
 
 def _to_outline(mask: Mask, ys: Integers, xs: Integers, directions: Floats) -> Floats:
@@ -99,7 +105,7 @@ def _edges(skeleton: Mask) -> tuple[Integers, Integers]:
     return one, np.searchsorted(nodes, other)
 
 
-def _bumps(one: Integers, other: Integers, depth: FloatImage) -> Mask:
+def _spurs(one: Integers, other: Integers, depth: FloatImage) -> Mask:
     """The pixels of branches with a free end that hardly leave the object's outline."""
     from scipy.sparse import coo_array, csgraph
 
@@ -114,7 +120,7 @@ def _bumps(one: Integers, other: Integers, depth: FloatImage) -> Mask:
     for end, fork in ((one, other), (other, one)):
         joins = (degree[end] < 3) & (degree[fork] >= 3)
         depth_at_fork[branch[end[joins]]] = depth[fork[joins]]
-    is_bump: Mask = (np.bincount(branch, is_tip, branches) == 1) & (
+    is_spur: Mask = (np.bincount(branch, is_tip, branches) == 1) & (
         reach < _SHORTEST_BRANCH * depth_at_fork
     )
-    return is_bump[branch]
+    return is_spur[branch]

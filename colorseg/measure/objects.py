@@ -19,7 +19,7 @@ BASIC_COLUMNS = (
 NAME_COLUMNS = ("class", "region")
 
 
-class Spread(NamedTuple):
+class PixelAmounts(NamedTuple):
     """Amounts that lie at single pixels, such as the length along a skeleton."""
 
     ys: Array
@@ -30,7 +30,7 @@ class Spread(NamedTuple):
 
 class Measured(NamedTuple):
     columns: Mapping[str, Floats]  # for each object; NaN where it is unknown
-    spread: Spread | None = None  # to be summed for each region and class
+    spread: PixelAmounts | None = None  # to be summed for each region and class
 
 
 class Measurement(Protocol):

@@ -15,7 +15,7 @@ def class_rows(
     totals: Totals, classes: Sequence[str], size: Size, columns: Collection[str]
 ) -> list[Row]:
     """A row for each region and class, with those of `columns` that follow from the totals."""
-    rows = []
+    rows, side = [], math.sqrt(size[0] * size[1]) if size else None
     for region, name, region_class in totals.of_regions():
         measured, left_out = int(totals.measured[region]), int(totals.left_out[region])
         all_pixels, all_objects = (int(totals.sums[k][region].sum()) for k in ("pixels", "objects"))
@@ -28,7 +28,7 @@ def class_rows(
                 "area_um2": tidy(pixels * size[0] * size[1]) if size else None,
                 "objects": objects,
                 "measured_pixels": measured,
-                "pixel_size_um": tidy(math.sqrt(size[0] * size[1])) if size else None,
+                "pixel_size_um": side and tidy(side),
                 "mean_r": ratio(sums["red"] / SUM_UNIT, pixels, 3),
                 "mean_g": ratio(sums["green"] / SUM_UNIT, pixels, 3),
                 "mean_b": ratio(sums["blue"] / SUM_UNIT, pixels, 3),
@@ -41,18 +41,17 @@ def class_rows(
                 "left_out_fraction": ratio(left_out, measured + left_out),
             }
             if "length" in columns:
-                side = math.sqrt(size[0] * size[1]) if size else None
                 row["length"] = round(sums["length"], 3)
                 row["length_um"] = side and round(sums["physical_length"] * side, 3)
             if "mean_density" in columns:
                 row["mean_density"] = ratio(sums["density"] / SUM_UNIT, pixels, 4)
             if "h_score" in columns:
-                row.update(_bins([sums[key] for key in BIN_SUMS], sums["binned"]))
+                row.update(_h_score([sums[key] for key in BIN_SUMS], sums["binned"]))
             rows.append(row)
     return rows
 
 
-def _bins(reached: Sequence[float], total: float) -> Row:
+def _h_score(reached: Sequence[float], total: float) -> Row:
     """The H-score is 100 (share₁ + 2 share₂ + 3 share₃), from 0 to 300."""
     weak, moderate, strong = reached
     return {

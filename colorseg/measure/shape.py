@@ -1,16 +1,21 @@
-"""`--measure shape`. The definitions are those of `skimage.measure.regionprops`."""
+"""`--measure shape`. The definitions are those of `skimage.measure.regionprops`.
+
+That function takes 0.2 ms for each object, which is too slow for a slide.
+"""
 
 import math
 
 import numpy as np
 
-from colorseg.core.arrays import Floats, Integers, Mask
+from colorseg.core.arrays import Array, Floats, Integers, Mask
 from colorseg.core.jit import Kernel, inline
 from colorseg.core.runs import Runs
 from colorseg.measure.objects import Measured, Size
 from colorseg.objects.shapes import Shapes
 
-_SUMS = 10  # of each object: four counts of crossings, five moments, and the hull's area
+_CROSSINGS = ("along_rows", "along_columns", "along_diagonals", "along_antidiagonals")
+_MOMENTS = ("x", "y", "xx", "xy", "yy")
+_SUMS = np.dtype([(name, np.int64) for name in (*_CROSSINGS, *_MOMENTS, "hull_area")])
 
 
 class Shape:
@@ -22,20 +27,22 @@ class Shape:
     )  # fmt: skip
 
     def __call__(self, shapes: Shapes, size: Size) -> Measured:
-        sums = np.full((len(shapes.objects), _SUMS), np.nan)
+        sums = np.zeros(len(shapes.objects), _SUMS)
         for strip in shapes.strips(margin=1):
-            found = np.zeros((len(strip.objects), _SUMS), np.int64)
+            found = np.zeros(len(strip.objects), _SUMS)
             _sum_shapes(strip.runs, strip.mask(), strip.lefts, found)
             sums[strip.objects] = found
-        area, crossings, moments = shapes.objects["area"], sums[:, :4], sums[:, 4:9]
-        width, height = size or (1, 1)
-        around = perimeter(crossings, width, height)
+        if_held = np.where(sums["hull_area"] > 0, 1, np.nan)  # too large an object is in no strip
+        crossings = np.array([sums[name] for name in _CROSSINGS]) * if_held
+        moments = np.array([sums[name] for name in _MOMENTS]) * if_held
+        area, (width, height) = shapes.objects["area"], size or (1, 1)
+        physical = perimeter(crossings, width, height)
         values = (
             perimeter(crossings, 1, 1),
             *axes(moments, area, 1, 1),
-            np.minimum(4 * math.pi * area * width * height / around**2, 1),
-            area / sums[:, 9],
-            *np.multiply([around, *axes(moments, area, width, height)], 1 if size else np.nan),
+            np.minimum(4 * math.pi * area * width * height / physical**2, 1),
+            area / (sums["hull_area"] * if_held),
+            *np.multiply([physical, *axes(moments, area, width, height)], 1 if size else np.nan),
         )
         return Measured(
             {name: np.round(v, 4) for name, v in zip(self.columns, values, strict=True)}
@@ -52,12 +59,12 @@ def perimeter(crossings: Floats, width: float, height: float) -> Floats:
     slant = math.atan2(height, width)
     diagonal = width * height / math.hypot(width, height) * math.pi / 4
     weights = height * slant, width * (math.pi / 2 - slant), diagonal, diagonal
-    return np.asarray(sum(weight * n for weight, n in zip(weights, crossings.T, strict=True)))
+    return np.asarray(sum(weight * n for weight, n in zip(weights, crossings, strict=True)))
 
 
 def axes(moments: Floats, area: Integers, width: float, height: float) -> tuple[Floats, Floats]:
-    """4√λ for the two eigenvalues of the covariance of the pixels' places, the larger first."""
-    x, y, xx, xy, yy = moments.T / area
+    """4√λ for the two eigenvalues of the covariance of x and y, the larger first."""
+    x, y, xx, xy, yy = moments / area
     xx, xy, yy = (xx - x * x) * width**2, (xy - x * y) * width * height, (yy - y * y) * height**2
     mean, spread = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
     return 4 * np.sqrt(mean + spread), 4 * np.sqrt(np.maximum(mean - spread, 0))
@@ -90,7 +97,7 @@ def _hull_side(first: Integers) -> int:
 
 
 @Kernel
-def _sum_shapes(runs: Runs, mask: Mask, lefts: Integers, sums: Integers) -> None:
+def _sum_shapes(runs: Runs, mask: Mask, lefts: Integers, sums: Array) -> None:
     first, last = np.empty(len(mask), np.int64), np.empty(len(mask), np.int64)
     for k in range(len(runs)):
         run = runs[k]
@@ -98,16 +105,16 @@ def _sum_shapes(runs: Runs, mask: Mask, lefts: Integers, sums: Integers) -> None
         if k == 0 or runs[k - 1]["row"] != y or runs[k - 1]["object"] != run["object"]:
             first[y] = run["start"]
         last[y] = 1 - run["stop"]  # negated, so that one function serves both sides
-        total[0] += not mask[y, run["start"] - 1]
+        total["along_rows"] += not mask[y, run["start"] - 1]
         for column in range(run["start"], run["stop"]):
             x = column - lefts[run["object"]]
-            total[1] += not mask[y - 1, column]
-            total[2] += not mask[y - 1, column - 1]
-            total[3] += not mask[y - 1, column + 1]
-            total[4] += x
-            total[5] += y
-            total[6] += x * x
-            total[7] += x * y
-            total[8] += y * y
+            total["along_columns"] += not mask[y - 1, column]
+            total["along_diagonals"] += not mask[y - 1, column - 1]
+            total["along_antidiagonals"] += not mask[y - 1, column + 1]
+            total["x"] += x
+            total["y"] += y
+            total["xx"] += x * x
+            total["xy"] += x * y
+            total["yy"] += y * y
         if k == len(runs) - 1 or runs[k + 1]["object"] != run["object"]:
-            total[9] = y - _hull_side(first[1 : y + 1]) - _hull_side(last[1 : y + 1])
+            total["hull_area"] = y - _hull_side(first[1 : y + 1]) - _hull_side(last[1 : y + 1])

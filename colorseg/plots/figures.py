@@ -8,10 +8,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from colorseg.io.outputs import record
-from colorseg.plots import preview
+from colorseg.io.text import one_line
+from colorseg.plots.feature_preview import BLUE, ORANGE, palette
 
-OBJECT, BACKGROUND = ("#{:02x}{:02x}{:02x}".format(*c) for c in (preview.ORANGE, preview.BLUE))
-DIVERGING = ListedColormap(preview.palette() / 255).with_extremes(bad="grey")
+OBJECT, BACKGROUND = ("#{:02x}{:02x}{:02x}".format(*c) for c in (ORANGE, BLUE))
+DIVERGING = ListedColormap(palette() / 255).with_extremes(bad="grey")
 
 _UNDATED: dict[str, dict[str, str | None]] = {
     "png": {},
@@ -24,7 +25,7 @@ def render(figure: Figure, path: str, title: str | None = None) -> bytes:
     """The same bytes each time, so that repeating a command replaces nothing."""
     kind = os.path.splitext(path)[1][1:].lower()
     file, titled = io.BytesIO(), {"Title": title} if title else {}
-    _settle_layout(figure)
+    _round_layout(figure)
     with matplotlib.rc_context({"svg.hashsalt": "colorseg"}):
         figure.savefig(file, format=kind, dpi=110, metadata=_UNDATED[kind] | titled)
     if kind == "png":  # so that it is never taken for an input
@@ -32,7 +33,12 @@ def render(figure: Figure, path: str, title: str | None = None) -> bytes:
     return file.getvalue()
 
 
-def _settle_layout(figure: Figure) -> None:
+def literal(text: str) -> str:
+    """A user's text for a label. Matplotlib would take dollar signs for mathematics."""
+    return one_line(text).replace("$", r"\$")
+
+
+def _round_layout(figure: Figure) -> None:
     """The layout solver's last digits vary from run to run, and SVG hashes them into its ids."""
     figure.draw_without_rendering()
     figure.set_layout_engine("none")

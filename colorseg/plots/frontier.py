@@ -1,4 +1,4 @@
-"""The second paper's figures: the frontier, the weights, and the correlations."""
+"""The figure of `train-weights` and `fuse`: the efficient frontier, weights and correlations."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from colorseg.core.markowitz.portfolio import Portfolio
-from colorseg.plots.figures import BACKGROUND, DIVERGING, OBJECT
+from colorseg.plots.figures import BACKGROUND, DIVERGING, OBJECT, literal
 
 
 def frontier_figure(
     training: Mapping[str, Any], weights: Mapping[str, float], quantity: str
 ) -> Figure:
-    names = [name.replace("$", r"\$") for name in weights]  # a name is text, never a formula
+    names = list(map(literal, weights))
     chosen = np.array(list(weights.values()))
     portfolio = Portfolio(
         np.array(training["mean"]), np.array(training["covariance"]), np.array(training["noise"])

@@ -1,4 +1,4 @@
-"""The first paper's figures, for the user's own image."""
+"""The figures of `fit --method published`: the classes in colour space, and each metric."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from colorseg.io.outputs.base import Feature
 from colorseg.io.outputs.thumbnails import ColourThumbnail, FeatureThumbnail
 from colorseg.pipeline.settings import Settings
 from colorseg.pipeline.stream import Pipeline, transform_image
-from colorseg.plots import preview
+from colorseg.plots.feature_preview import scale_end
 from colorseg.plots.figures import BACKGROUND, DIVERGING, OBJECT
 from colorseg.workers import threads
 
@@ -39,7 +39,7 @@ def draw_mixture(figure: Any, model: MixtureModel, source: ImageLike, settings: 
     _colour_space(top, model, points[spread_out(len(points), 20_000)] / model.scene.display_gain)
     panels = bottom.subplots(2, len(alike), height_ratios=(3, 1.2), squeeze=False)
     for (metric, names), above, below in zip(alike.items(), *panels, strict=True):
-        _feature(above, below, " = ".join(names), features[metric], preview.limit(model, metric))
+        _feature(above, below, " = ".join(names), features[metric], scale_end(model, metric))
 
 
 def _colour_space(figure: Any, model: MixtureModel, points: Floats) -> None:

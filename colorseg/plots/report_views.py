@@ -21,12 +21,13 @@ from colorseg.core.runs import Runs, paint
 from colorseg.io.outputs import record
 from colorseg.io.outputs.base import ResultBand
 from colorseg.io.outputs.tiff_writer import Layout
-from colorseg.plots.preview import MaskPreview, class_colours, differs, hatched
+from colorseg.plots.mask_preview import MaskPreview
+from colorseg.plots.overlays import boundaries, class_colours, hatched, tinted
 from colorseg.spool import Spool
 from colorseg.tiles import Window
 
 
-class Size(NamedTuple):
+class ViewSize(NamedTuple):
     height: int  # of each view; the crop is a square
     overview_width: int
     quality: int  # of the WebP encoder
@@ -36,10 +37,10 @@ class Size(NamedTuple):
         return self.overview_width + _GAP + self.height
 
 
-SIZES = {"large": Size(256, 352, 80), "small": Size(96, 128, 55)}
+SIZES = {"large": ViewSize(256, 352, 80), "small": ViewSize(96, 128, 55)}
 
 _GAP = 6  # pixels
-_PAPER = 238  # the grey around a view that does not fill its tile
+_MARGIN_GREY = 238  # around a view that does not fill its tile
 _OVERVIEW_TINT, _CROP_TINT = 0.65, 0.3  # the share of a class's colour in its pixels
 
 
@@ -59,22 +60,26 @@ class ReportPreview(MaskPreview):
             self._bands[band.window] = self._runs.append(band.runs.copy())
 
     def finish(self) -> None:
-        plain = self.lattice.values.copy()
         super().finish()
         self.index["views"] = {}
+        outlines = boundaries(self._labels) | boundaries(self._pieces)
+        interest = _summed_area(np.uint8(4) * outlines + (self._class_bits > 0) + ~self._left_out)
         for name, size in SIZES.items():
-            window = self._crop_window(size.height)
-            views = self._overviews(plain, size, window), self._crops(window)
+            window = self._crop_window(interest, size.height)
+            views = self._overviews(size, window), self._crops(window)
             data = _webp(_tiled(views, size), size.quality)
             self.index["views"][name] = [self._file.seek(0, os.SEEK_END), len(data)]
             self._file.write(data)
 
-    def _crop_window(self, side: int) -> Window:
-        """Where the result has the most outline; without any, near the middle of what counts."""
+    def _crop_window(self, interest: Array, side: int) -> Window:
+        """Where the result has the most outline; without any, near the middle of what counts.
+
+        `interest` is a summed-area table over the lattice.
+        """
         frame, step = self._image.at(self.plane).frame, self.lattice.step
-        interest = 4 * (differs(self._labels) | differs(self._pieces)) + (self._present > 0)
-        cells = [min(max(side // step, 1), length) for length in interest.shape]
-        sums = _box_sums(interest + ~self._left_out, *cells)
+        height, width = (min(max(side // step, 1), length) for length in self._labels.shape)
+        rows = interest[height:] - interest[:-height]
+        sums = rows[:, width:] - rows[:, :-width]
         best = np.argwhere(sums == sums.max())
         y, x = best[np.abs(best - best.mean(axis=0)).sum(axis=1).argmin()].tolist()
         top, left = (
@@ -82,10 +87,10 @@ class ReportPreview(MaskPreview):
         )
         return Window(top, left, top + side, left + side) & frame
 
-    def _overviews(self, plain: Array, size: Size, crop: Window) -> tuple[Array, Array]:
+    def _overviews(self, size: ViewSize, crop: Window) -> tuple[Array, Array]:
         from PIL import Image, ImageDraw
 
-        height, width = plain.shape[:2]
+        height, width = self._labels.shape
         scale = min(size.height / height, size.overview_width / width)
         shape = max(round(width * scale), 1), max(round(height * scale), 1)
 
@@ -95,19 +100,17 @@ class ReportPreview(MaskPreview):
         def share(mask: Mask) -> Array:
             return resized(mask.astype(np.float32))
 
-        picture = resized(plain, Image.Resampling.BILINEAR)
+        picture = resized(self.lattice.values, Image.Resampling.BILINEAR)
         overlay = hatched(picture, share(self._left_out) > 0.5).astype(np.float32)
         for index, colour in enumerate(self._colours):
             # A class that fills a pixel tints it; one that only touches it, as a thin line does,
             # still shows.
-            filled, touched = (
-                share(self._labels == index + 1),
-                share(self._present >> index & 1 > 0),
-            )
+            filled, touched = share(self._labels == index + 1), share(self._touched_by(index))
             weight = _OVERVIEW_TINT * np.maximum(filled, 0.9 * np.cbrt(touched))
             overlay += weight[..., None] * (colour - overlay)
-        zones = resized((self._zones % 2**31).astype(np.int32), Image.Resampling.NEAREST)
-        overlay[differs(zones)] = 255
+        if self._name_places:
+            hashes = (self._region_hashes % 2**31).astype(np.int32)
+            overlay[boundaries(resized(hashes, Image.Resampling.NEAREST))] = 255
         framed = Image.fromarray(overlay.astype(np.uint8))
         if crop != self._image.frame:
             top, left, bottom, right = (round(n * scale / self.lattice.step) for n in crop)
@@ -131,13 +134,7 @@ class ReportPreview(MaskPreview):
                 target[part.within(window)] = rows[:, part.left : part.right]
         ys, xs = (np.arange(*ends) // self.lattice.step for ends in (window[::2], window[1::2]))
         overlay = hatched(picture, self._left_out[np.ix_(ys, xs)] & (labels == 0))
-        is_edge = differs(labels) | differs(pieces)
-        overlay[is_edge & (labels == 0)] //= 3
-        for index, colour in enumerate(self._colours):
-            inside = labels == index + 1
-            overlay[inside] = (1 - _CROP_TINT) * overlay[inside] + _CROP_TINT * colour
-            overlay[inside & is_edge] = colour
-        return overlay, picture
+        return tinted(overlay, labels, pieces, self._colours, _CROP_TINT, darken=3), picture
 
 
 def read_views(preview: str, size: str) -> bytes | None:
@@ -149,17 +146,12 @@ def read_views(preview: str, size: str) -> bytes | None:
         return os.pread(file.fileno(), place[1], place[0])
 
 
-def _box_sums(values: Array, height: int, width: int) -> Array:
-    """The sum under a box at each place where it fits, from a summed-area table."""
-    table = np.pad(
-        values.astype(np.int32).cumsum(0, np.int32).cumsum(1, np.int32), ((1, 0), (1, 0))
-    )
-    rows = table[height:] - table[:-height]
-    return np.asarray(rows[:, width:] - rows[:, :-width])
+def _summed_area(values: Array) -> Array:
+    return np.pad(values, ((1, 0), (1, 0))).cumsum(1, np.int32).cumsum(0, np.int32)
 
 
-def _tiled(views: tuple[tuple[Array, Array], ...], size: Size) -> Array:
-    sheet = np.full((2, size.height, size.width, 3), _PAPER, np.uint8)
+def _tiled(views: tuple[tuple[Array, Array], ...], size: ViewSize) -> Array:
+    sheet = np.full((2, size.height, size.width, 3), _MARGIN_GREY, np.uint8)
     tiles = (0, size.overview_width), (size.width - size.height, size.height)
     for pair, (start, room) in zip(views, tiles, strict=True):
         height, width = pair[0].shape[:2]

@@ -19,13 +19,13 @@ from colorseg.io.formats.image import Image, open_image
 from colorseg.io.outputs.base import Feature
 from colorseg.io.outputs.thumbnails import FeatureThumbnail, Lattice
 from colorseg.io.regions import Region, Roi, Within
-from colorseg.io.text import one_line
 from colorseg.pipeline.labels import detect_labels
 from colorseg.pipeline.settings import Settings
 from colorseg.pipeline.stream import Pipeline, transform_image
-from colorseg.plots import preview
-from colorseg.plots.figures import DIVERGING
+from colorseg.plots.feature_preview import scale_end
+from colorseg.plots.figures import DIVERGING, literal
 from colorseg.plots.mixture import draw_mixture
+from colorseg.plots.overlays import hatched
 from colorseg.tiles import Window, chunks
 from colorseg.train.classes import Classes
 from colorseg.train.learning import SCENE_PIXELS, listed_colour, spelled
@@ -41,16 +41,16 @@ _WIDTH, _ROW, _SWATCHES, _MIXTURE = 15, 4.6, 1.7, 10  # inches
 
 
 def training_figure(
-    model: ClassModel | MixtureModel | None, images: Sequence[str], given: Mapping[str, Any]
+    model: ClassModel | MixtureModel | None, images: Sequence[str], keywords: Mapping[str, Any]
 ) -> Figure:
     """A row for each of the first images, the marked ones first.
 
-    `given` has the keywords of `fit`. The model is None if `fit` refused the marks.
+    `keywords` are those of `fit`. The model is None if `fit` refused the marks.
     """
-    settings = Settings(given["bit_depth"], given["channels"], flat=given["flat"])
-    marked = [*given["classes"].items(), *((n, given[n]) for n in ("object", "background"))]
-    classes = Classes.parse(images, marked, given["marks"], given["labels"])
-    within = Within.parse(given["within"], given["outside"])
+    settings = Settings(keywords["bit_depth"], keywords["channels"], flat=keywords["flat"])
+    marked = [*keywords["classes"].items(), *((n, keywords[n]) for n in ("object", "background"))]
+    classes = Classes.parse(images, marked, keywords["marks"], keywords["labels"])
+    within = Within.parse(keywords["within"], keywords["outside"])
     found = find_sources(images, list(classes.rois.values()), within, False)
     sources = [source for source in found if any(source.rois) or not classes.rois][:_MOST_IMAGES]
     objects = model.classes if model else classes.objects
@@ -69,8 +69,8 @@ def training_figure(
             _draw_row(row, image, source, colours, model, settings)
     if colours:
         patches = [Patch(facecolor=colour, edgecolor="black") for colour in colours.values()]
-        top.legend(patches, list(map(_literal, colours)), loc="outside upper left", ncols=6)
-    training = Training(images, within, settings.reading, "default", given["flat"])
+        top.legend(patches, list(map(literal, colours)), loc="outside upper left", ncols=6)
+    training = Training(images, within, settings.reading, "default", keywords["flat"])
     _list_colours(swatches.subplots(), training)
     if isinstance(model, MixtureModel):
         draw_mixture(rest[0], model, sources[0].image, settings)
@@ -87,25 +87,25 @@ def _draw_row(
 ) -> None:
     """Of the first plane that is marked."""
     with ExitStack() as stack:
-        regions, lost = [], []
+        regions, misplaced = [], []
         for rois, colour in zip(source.rois, colours.values(), strict=True):
             for roi in rois:
                 try:
                     regions.append((stack.enter_context(roi.over(image)), colour))
                 except ColorsegError:  # such as one off the image, which is why `fit` refused
-                    lost.append((roi, colour))
+                    misplaced.append((roi, colour))
         parts = [part for region, _ in regions for part in region.parts()]
         plane = min((min(part.planes, default=0) for part in parts), default=0)
         scene = image.at(plane)
         picture, step = _thumbnail(scene, plane)
         _show(row[0], picture, step, scene.frame)
         name = image.name.rpartition("/")[2] + f", plane {plane + 1}" * (image.planes > 1)
-        row[0].set(title=_literal(name), xlabel="x (pixels)", ylabel="y (pixels)")
+        row[0].set(title=literal(name), xlabel="x (pixels)", ylabel="y (pixels)")
         for region, colour in regions:
             ring = 10 + 3 * [tuple(c) for c in colours.values()].index(tuple(colour))
             _outline(row[0], region, plane, scene.frame, step, colour, ring)
-        for roi, colour in lost:
-            _outline_lost(row[0], roi, colour)
+        for roi, colour in misplaced:
+            _outline_misplaced(row[0], roi, colour)
         if model is None:
             return
         within = stack.enter_context(source.within.over(image))
@@ -158,7 +158,7 @@ def _touched(region: Region, plane: int, frame: Window, step: int) -> Mask:
     return touched
 
 
-def _outline_lost(axes: Any, roi: Roi, colour: Any) -> None:
+def _outline_misplaced(axes: Any, roi: Roi, colour: Any) -> None:
     """Widen the axes to a box that missed the image."""
     if isinstance(box := roi.value, Window):
         corner, (height, width) = (box.left, box.top), box.shape
@@ -176,11 +176,11 @@ def _draw_classes(axes: Any, pipeline: Pipeline, plane: int, picture: Array, ste
     for label, (row, colour) in enumerate(zip(rows, CLASS_COLOURS / 255, strict=False), start=1):
         tinted[labels == label] = 0.7 * colour + 0.3 * tinted[labels == label]
         patches.append(Patch(facecolor=colour, edgecolor="black"))
-        names.append(f"{_literal(str(row['class']))}, {row['area_fraction'] or 0:.1%}")
+        names.append(f"{literal(str(row['class']))}, {row['area_fraction'] or 0:.1%}")
     if (left_out := rows[0]["left_out_fraction"] or 0) >= 0.0005:
         patches.append(Patch(facecolor="0.7", edgecolor="black", hatch="///"))
         names.append(f"left out, {left_out:.1%}")
-    shown = preview.hatched((255 * tinted).astype(np.uint8), labels == LEFT_OUT)
+    shown = hatched((255 * tinted).astype(np.uint8), labels == LEFT_OUT)
     _show(axes, shown, step, pipeline.image.at(plane).frame)
     axes.set(title="Classes")
     axes.legend(patches, names, loc="upper center", bbox_to_anchor=(0.5, -0.08), ncols=3)
@@ -192,7 +192,7 @@ def _draw_distance(axes: Any, pipeline: Pipeline, plane: int) -> None:
     output = FeatureThumbnail(scene, Feature("dp"))
     output.plane = plane
     transform_image(replace(pipeline, outputs=[output]))
-    end, lattice = preview.limit(pipeline.model, "dp"), output.lattice
+    end, lattice = scale_end(pipeline.model, "dp"), output.lattice
     style = {"cmap": DIVERGING, "vmin": -end, "vmax": end}
     shown = _show(axes, lattice.values, lattice.step, scene.frame, **style)
     axes.set(title="dp: the distance to the boundary")
@@ -212,8 +212,3 @@ def _list_colours(axes: Any, training: Training) -> None:
         axes.add_patch(Rectangle((i + 0.05, 0), 0.9, 0.9, facecolor=fill, edgecolor="black"))
         text = f"{i + 1}. {listed['name']}, {colour.share:.1%}\n{spelled(listed['color'])}"
         axes.text(i + 0.5, -0.1, text, ha="center", va="top", fontsize=9)
-
-
-def _literal(text: str) -> str:
-    """Matplotlib would take dollar signs for mathematics."""
-    return one_line(text).replace("$", r"\$")

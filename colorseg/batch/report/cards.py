@@ -1,16 +1,19 @@
 """The report's entry for one image: its pictures, what is to be checked, and its numbers."""
 
 import base64
+import io
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from html import escape
+from itertools import islice
 from urllib.parse import quote
 
 from colorseg.batch.plan import Job, Task
 from colorseg.errors import blame
 from colorseg.io.text import one_line
 from colorseg.measure.table import Row
-from colorseg.plots.preview import MaskPreview, shrunk
+from colorseg.plots.mask_preview import MaskPreview
 from colorseg.plots.report_views import SIZES, read_views
 
 _MOST_ROWS = {"large": 24, "small": 4}
@@ -47,33 +50,41 @@ def card(
 
 
 def _messages(rows: list[Row]) -> list[str]:
-    planes: dict[str, dict[int | None, None]] = {}
+    """Each warning once, with its planes unless all have it."""
+    planes_with: dict[str, set[int]] = defaultdict(set)
     for row in rows:
         if row["message"]:
-            planes.setdefault(row["message"], {})[row["plane"]] = None
-    count = len({row["plane"] for row in rows})
-    messages = [
-        text if len(own) == count else f"Plane {', '.join(map(str, [*own][:10]))}"
-        + (f" and {len(own) - 10} more" if len(own) > 10 else "") + f": {text}"
-        for text, own in planes.items()
-    ]  # fmt: skip
-    if len(messages) > _MOST_MESSAGES:
-        messages[_MOST_MESSAGES:] = [
-            f"{len(messages) - _MOST_MESSAGES} more warnings are in the table"
-        ]
+            planes_with[row["message"]].add(row["plane"] or 0)
+    messages, count = [], len({row["plane"] for row in rows})
+    for text, planes in islice(planes_with.items(), _MOST_MESSAGES):
+        named = ", ".join(map(str, sorted(planes)[:10]))
+        more = f" and {len(planes) - 10} more" if len(planes) > 10 else ""
+        messages.append(text if len(planes) == count else f"Plane {named}{more}: {text}")
+    if (rest := len(planes_with) - _MOST_MESSAGES) > 0:
+        messages.append(f"{rest} more warnings are in the table")
     return messages
 
 
 def _pictures(preview: str, size: str) -> str:
     width, height = SIZES[size].width, SIZES[size].height
     if (views := read_views(preview, size)) is None:  # the preview is of format 1
-        data = base64.b64encode(shrunk(preview, width)).decode()
+        data = base64.b64encode(_shrunk(preview, width)).decode()
         return f'<img class="old" alt="The result" src="data:image/jpeg;base64,{data}">'
     return (
         '<label class="views"><input type="checkbox" aria-label="Toggle the overlay">'
         f'<img loading="lazy" alt="The image and a crop" width="{width}" height="{2 * height}" '
         f'src="data:image/webp;base64,{base64.b64encode(views).decode()}"></label>'
     )
+
+
+def _shrunk(path: str, side: int) -> bytes:
+    from PIL import Image
+
+    with Image.open(path) as picture:
+        picture.thumbnail((side, side))
+        small = io.BytesIO()
+        picture.save(small, "JPEG", quality=75)
+    return small.getvalue()
 
 
 def _table(rows: list[Row], classes: int, size: str) -> str:

@@ -14,11 +14,12 @@ from colorseg import __version__
 from colorseg.batch.plan import Job
 from colorseg.batch.report.cards import card, html_text
 from colorseg.batch.report.chart import chart
-from colorseg.batch.report.outliers import FEWEST_IMAGES, MEASURES, Measure, find_outliers
+from colorseg.batch.report.measures import Measure, measures
+from colorseg.batch.report.outliers import FEWEST_IMAGES, find_outliers
 from colorseg.batch.summaries import Results, text_draft
 from colorseg.core.arrays import Floats, Mask
 from colorseg.io.model_file import to_bytes
-from colorseg.plots.preview import class_colours
+from colorseg.plots.overlays import class_colours
 from colorseg.plots.report_views import SIZES
 
 START = '<!doctype html>\n<meta name="generator" content="colorseg">'
@@ -58,8 +59,8 @@ class _Batch:
 
     def __init__(self, job: Job, results: Results) -> None:
         classes = job.model.classes
-        measures = [m for m in MEASURES if len(classes) > 1 or not m.is_share]
-        kinds = [(m, c) for m in measures for c in (classes if m.by_class else classes[:1])]
+        plotted = measures(len(classes), job.settings.split)
+        kinds = [(m, c) for m in plotted for c in (classes if m.by_class else classes[:1])]
         values, statuses = np.empty((len(kinds), len(results))), []
         self.names: list[str] = []
         self.pixels = {name: [0, 0] for name in classes}  # of the class, and measured
@@ -67,7 +68,7 @@ class _Batch:
             self.names.append(html_text(task.path))
             statuses.append(min((row["status"] for row in rows), key=[*_TITLES].index))
             by_class = {name: [row for row in rows if row["class"] == name] for name in classes}
-            values[:, index] = [measure.of(by_class[name], rows) for measure, name in kinds]
+            values[:, index] = [measure.pool(by_class[name], rows) for measure, name in kinds]
             for name, own in by_class.items():
                 self.pixels[name][0] += sum(row["object_pixels"] or 0 for row in own)
                 self.pixels[name][1] += sum(row["measured_pixels"] or 0 for row in own)
@@ -89,9 +90,8 @@ class _Batch:
                 self.notes[index].append(f"{series.title}: {value}, where the median is {median}")
         self.sections: dict[str, list[int]] = {kind: [] for kind in _TITLES}
         for index, status in enumerate(statuses):
-            self.sections["unusual" if status == "ok" and index in self.notes else status].append(
-                index
-            )
+            is_unusual = status == "ok" and index in self.notes
+            self.sections["unusual" if is_unusual else status].append(index)
 
 
 def write_report(path: str, job: Job, results: Results) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from colorseg.core.palette import CLASS_COLOURS
 from colorseg.io.formats.image import Image
 from colorseg.io.outputs.base import Output, ResultBand
+from colorseg.io.outputs.qupath import Place
 from colorseg.io.outputs.tiff_writer import Layout
 from colorseg.measure.objects import Names
 from colorseg.objects.shapes import Strip
@@ -18,7 +19,7 @@ from colorseg.spool import Sorter
 Feature = dict[str, Any]
 Ring = list[list[float]]
 
-_NO_NUMBERS = {"class", "region", "message"}
+_TEXT_COLUMNS = {"class", "region", "message"}
 _COMPACT = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 _LEVEL = 0.499  # just under a half, so that pixels that touch at a corner are one polygon
 
@@ -55,15 +56,18 @@ class OutlineWriter(Output):
 
 
 def band_features(band: ResultBand, names: Names, image: Image) -> Iterator[tuple[int, Feature]]:
-    """The index and feature of each object that begins in the band and was held, in any order."""
+    """The index and feature of each object that begins in the band, in any order.
+
+    An object that is too large to hold in memory has none.
+    """
     table, shapes = band.objects, band.shapes
     assert table is not None and table.dtype.names and shapes is not None
-    place = _place_in_stack(image, band.plane)
+    place = {"plane": Place.of(image, band.plane).to_json()} if band.plane else {}
     classes = [
         {"name": name, "color": colour}
         for name, colour in zip(names.classes, CLASS_COLOURS.tolist(), strict=False)
     ]
-    numeric = [name for name in table.dtype.names if name not in _NO_NUMBERS]
+    numeric = [name for name in table.dtype.names if name not in _TEXT_COLUMNS]
     for strip in shapes.strips(margin=2):
         own = table[strip.objects]
         known = [name for name in numeric if not np.isnan(own[name]).any()]
@@ -76,15 +80,6 @@ def band_features(band: ResultBand, names: Names, image: Image) -> Iterator[tupl
             }
             geometry = {"type": "Polygon", "coordinates": rings, **place}
             yield indices[k], {"type": "Feature", "geometry": geometry, "properties": properties}
-
-
-def _place_in_stack(image: Image, plane: int) -> dict[str, Any]:
-    """As QuPath writes it, which leaves it out for the first plane."""
-    if plane == 0:
-        return {}
-    place = dict(zip(image.axes, map(int, np.unravel_index(plane, image.stack)), strict=True))
-    z = place.get("Z", 0 if "T" in place else plane)
-    return {"plane": {"c": -1, "z": z, "t": place.get("T", 0)}}
 
 
 def polygons(strip: Strip) -> Iterator[tuple[int, list[Ring]]]:

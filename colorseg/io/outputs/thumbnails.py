@@ -1,6 +1,7 @@
 """Every n-th pixel of a plane, kept as its blocks go by."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +10,15 @@ from colorseg.io.formats.image import Image
 from colorseg.io.outputs.base import Feature, Output, Tile
 from colorseg.tiles import Window
 
-_LONGEST_SIDE = 1024
+_LONGEST_SIDE = 1024  # of a preview, in pixels
+_FULL_SIZE_UP_TO = 400  # the side of an image; a larger one is at least halved, for speed
 
 
 class Lattice:
-    """Threads may add windows at the same time, as long as those do not overlap."""
+    """Every `step`-th pixel of a frame, in both directions.
+
+    Threads may add windows at the same time, as long as those do not overlap.
+    """
 
     def __init__(self, frame: Window, step: int, dtype: type, *depth: int) -> None:
         self._frame, self.step = frame, step
@@ -23,9 +28,8 @@ class Lattice:
     @classmethod
     def for_preview(cls, image: Image, dtype: type, *depth: int) -> "Lattice":
         side = max(image.frame.shape)
-        return cls(
-            image.frame, max(math.ceil(side / _LONGEST_SIDE), 1 + (side > 400)), dtype, *depth
-        )
+        step = max(math.ceil(side / _LONGEST_SIDE), 2) if side > _FULL_SIZE_UP_TO else 1
+        return cls(image.frame, step, dtype, *depth)
 
     def places(self, window: Window) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
         """Where the lattice points of a window lie in it, and in `values`."""
@@ -68,3 +72,12 @@ class ColourThumbnail(Output):
         if tile.plane == self.plane:
             source, target = self.lattice.places(tile.window)
             self.lattice.values[target] = tile.pixels[source].to_bytes(self._gain)
+
+
+def to_jpeg(colours: Array) -> bytes:
+    """From RGB or RGBA."""
+    import imagecodecs
+
+    given = "RGB" if colours.shape[-1] == 3 else "RGBA"
+    options: Any = {"colorspace": given, "outcolorspace": "YCbCr", "subsampling": "444"}
+    return bytes(imagecodecs.jpeg8_encode(colours, 85, **options))

@@ -1,0 +1,77 @@
+"""`--table` and `--objects`, as CSV or TSV files."""
+
+import csv
+import os
+from collections.abc import Sequence
+
+from colorseg.batch import ownership
+from colorseg.batch.plan import Job, Task
+from colorseg.batch.summaries import Results, Summary, text_draft
+from colorseg.errors import FileError, UsageError, blame
+from colorseg.io import text
+from colorseg.io.outputs import record
+from colorseg.io.outputs.object_table import read_objects
+from colorseg.measure.objects import BASIC_COLUMNS, NAME_COLUMNS
+from colorseg.measure.table import DETECT_COLUMNS, Row
+
+_OTHER_FORMATS = (
+    ".xls", ".xlsx", ".xlsm", ".ods", ".numbers", ".parquet", ".feather", ".arrow", ".json",
+    ".jsonl", ".xml", ".html", ".htm", ".pdf", ".h5", ".hdf5", ".sqlite", ".db", ".rds", ".mat",
+    ".gz", ".bz2", ".xz", ".zst", ".zip",
+)  # fmt: skip
+
+
+def _delimiter(path: str) -> str:
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in _OTHER_FORMATS:
+        raise UsageError(f"{path}: colorseg writes no {suffix} tables; name it .csv or .tsv")
+    return "\t" if suffix in (".tsv", ".tab") else ","
+
+
+def _write_table(path: str, job: Job, results: Results) -> None:
+    names = job.settings.columns(job.command)
+    with text_draft(path) as file:
+        writer = csv.writer(file, delimiter=_delimiter(path))
+        writer.writerow(names)
+        writer.writerows(text.cells(row, names) for _, rows in results for row in rows)
+
+
+def _write_objects(path: str, job: Job, results: Results) -> None:
+    names = _object_columns(job)
+    with text_draft(path) as file:
+        writer = csv.writer(file, delimiter=_delimiter(path))
+        writer.writerow(names)
+        for task, rows in results:
+            if not rows[0]["recipe"]:
+                continue
+            mask = task.stem + job.main_ending
+            with blame(mask):
+                found = record.read(mask)
+            if not found or not job.has_made(found) or "objects" not in found:
+                raise FileError(mask, "another run has replaced it; run this one again")
+            for part in read_objects(mask, found):
+                columns = {name: values.tolist() for name, values in part.items()}
+                for name in NAME_COLUMNS:
+                    safe = {v: text.cells({name: v}, (name,))[0] for v in set(columns[name])}
+                    columns[name] = [safe[value] for value in columns[name]]
+                for name in ("path", "recipe"):
+                    columns[name] = text.cells(rows[0], (name,)) * len(part["area"])
+                writer.writerows(zip(*(columns[name] for name in names), strict=True))
+
+
+def _read_table(path: str, job: Job, tasks: Sequence[Task]) -> ownership.Contents:
+    return ownership.read_table(path, _delimiter(path), tuple(Row.__annotations__), job, tasks)
+
+
+def _read_objects(path: str, job: Job, tasks: Sequence[Task]) -> ownership.Contents:
+    return ownership.read_table(path, _delimiter(path), _object_columns(job), job, tasks)
+
+
+def _object_columns(job: Job) -> tuple[str, ...]:
+    return ("path", *BASIC_COLUMNS, "recipe", *job.settings.later_object_columns())
+
+
+TABLE = Summary(lambda path: _delimiter(path).join(DETECT_COLUMNS[:6]), _write_table, _read_table)
+OBJECTS = Summary(
+    lambda path: _delimiter(path).join(("path", *BASIC_COLUMNS)), _write_objects, _read_objects
+)
