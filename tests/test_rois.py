@@ -107,9 +107,11 @@ def test_imagej_rois(caplog):
     assert "no area" in caplog.text
 
 
-def test_an_roi_drawn_on_one_slice_stays_there():
-    ImagejRoi.frompoints(OUTER, position=1).tofile("a.roi")
-    assert mask_of("a.roi", stack=(3,)).any(axis=(1, 2)).tolist() == [False, True, False]
+@pytest.mark.parametrize("axis", ["position", "z", "t"])
+@pytest.mark.parametrize("plane", range(3))
+def test_an_roi_drawn_on_one_slice_stays_there(axis, plane):
+    ImagejRoi.frompoints(OUTER, **{axis: plane}).tofile("a.roi")
+    assert np.flatnonzero(mask_of("a.roi", stack=(3,)).any(axis=(1, 2))).tolist() == [plane]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -238,7 +238,7 @@ def _planes_at(position: Position, image: Image | MaskImage) -> Sequence[int]:
         indices = dict(zip(image.axes, np.unravel_index(planes, image.stack), strict=True))
         wanted = [(indices.get("T", 0), time), (indices.get("Z", 0), depth), (planes, plane)]
     else:  # programs differ in whether they take unnamed pages as times or as slices
-        wanted = [(planes, time or depth), (planes, plane)]
+        wanted = [(planes, time if depth is None else time or depth), (planes, plane)]
     here = np.ones(image.planes, bool)
     for found, index in wanted:
         here &= index is None or found == index
