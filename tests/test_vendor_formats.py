@@ -172,3 +172,10 @@ def test_a_missing_extra_is_named(stand_in):
     stand_in("openslide", "raise ImportError('not installed')")
     WRITERS["a.scn"]("a.scn")
     refused("a.scn", r"a.scn: .*pip install 'colorseg\[slides\]'")
+
+
+@pytest.mark.parametrize("seconds", ["1.5", "5m", "0"])
+def test_a_bad_time_limit_is_not_blamed_on_the_file(monkeypatch, seconds):
+    WRITERS["a.czi"]("a.czi")
+    monkeypatch.setenv("COLORSEG_READ_TIMEOUT", seconds)
+    refused("a.czi", f"^a.czi: COLORSEG_READ_TIMEOUT takes whole seconds.*{seconds}")

@@ -25,14 +25,22 @@ from colorseg.io.formats.raster import Header, Raster
 from colorseg.tiles import Window
 
 _EXTRAS = {"czi": "czi", "nd2": "nd2", "lif": "lif", "heic": "heic", "slide": "slides"}
-# With an arena for each thread, glibc would keep freed tiles several times over.
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
+# By default, glibc would keep freed tiles several times over. This returns those of 4 MB or more
+# to the system at once, and asks for huge pages, which are cheap to get back.
+_MALLOC = {"arena_max": 1, "mmap_threshold": 4 << 20, "trim_threshold": 16 << 20, "hugetlb": 1}
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items()),
+}
 _idle: list["_Helper"] = []
 
 
 def _timeout() -> int:
     """The seconds that a library may take to open a file or to read one block."""
-    return int(os.environ.get("COLORSEG_READ_TIMEOUT", "60"))
+    given = os.environ.get("COLORSEG_READ_TIMEOUT") or "60"
+    if not given.strip().isdecimal() or not int(given):
+        raise ColorsegError(f"COLORSEG_READ_TIMEOUT takes whole seconds from 1, not {given!r}")
+    return int(given)
 
 
 @contextmanager
