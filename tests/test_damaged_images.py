@@ -99,6 +99,16 @@ def test_exif_that_ends_in_zeros_is_no_damage(name):
     assert read(name).shape == RGB.shape
 
 
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp"])
+@pytest.mark.parametrize("exif", [b"no TIFF header", b"II*\0\x08", b"II*\0\x08\0\0\0\x05\0abc"])
+def test_exif_that_cannot_be_read_costs_no_image(name, exif):
+    PIL.Image.fromarray(RGB).save(name, dpi=(300, 300))
+    whole = read(name)
+    PIL.Image.fromarray(RGB).save(name, dpi=(300, 300), exif=b"Exif\0\0" + exif)
+    check(name, whole)
+
+
 def saved_jpeg(**options):
     PIL.Image.fromarray(RGB).save("a.jpg", **options)
     return Path("a.jpg").read_bytes()

@@ -159,7 +159,8 @@ def test_the_range_is_the_files_own_statement_or_else_the_bit_depth():
     tifffile.imwrite("own.tif", twelve, extratags=[(281, "H", 3, (4095,) * 3)])  # a statistic
     check("own.tif", twelve / 257)
     check("own.tif", twelve / 4095 * 255, bit_depth=12)
-    refused("own.tif", "--bit-depth", bit_depth=10)
+    for depth in (10, 0, -1, 64):
+        refused("own.tif", "--bit-depth", bit_depth=depth)
     tifffile.imwrite("float.tif", RGB / 255, photometric="rgb")
     check("float.tif", RGB)
     check("float.tif", RGB / 255, bit_depth=8)
@@ -384,7 +385,8 @@ def test_whatever_looks_like_an_image_is_measured_or_fails_by_name(lab):
 @pytest.mark.parametrize("samples", [RGB, DEEP])
 def test_large_views_are_packed_right(samples):
     large = np.tile(samples, (11, 8, 1))
-    for view in (large[..., ::-1], large[1:, 2:, ::-1], np.rot90(large), large[::-1, ::-1, ::-1]):
+    turned = np.rot90(large), np.rot90(large, -1), large[::-1, ::-1, ::-1]
+    for view in (large[..., ::-1], large[1:, 2:, ::-1], np.dstack([large] * 2)[..., :3], *turned):
         with open_image(view, Reading()) as image:
             values = image.read(0, image.frame).values
         assert values.flags.c_contiguous and np.array_equal(values, view)

@@ -78,7 +78,7 @@ def test_a_sample_keeps_to_its_area_and_knows_transparent_pixels(large):
 
 @pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif"])
 def test_the_icc_profile_is_passed_on(tmp_path, large, name):
-    for profile in (b"a profile", None):
+    for profile in (b"a profile", b"as large as a slide scanner's" * 100_000, None):
         PIL.Image.fromarray(large[:9, :9]).save(tmp_path / name, icc_profile=profile)
         with open_image(tmp_path / name, Reading()) as image:
             assert image.icc_profile == profile

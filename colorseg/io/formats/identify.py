@@ -1,5 +1,6 @@
 """Which files are images, and which reader opens each."""
 
+import io
 import math
 import os
 import re
@@ -72,7 +73,7 @@ def pixels_decoded_at_opening(path: str) -> int:
     with suppress(Exception):  # `open_scenes` reports what is wrong with the file
         if os.path.isfile(path):
             with open(path, "rb") as file:
-                match = _FORMAT.match(file.peek(132))
+                match = _FORMAT.match(_first_bytes(file))
                 if match and match.lastgroup in _HELD_WHOLE:
                     from colorseg.io.formats.whole import read_header
 
@@ -92,7 +93,7 @@ def open_scenes(path: str, stack: ExitStack, picking_channels: bool) -> Sequence
     if not is_file:
         raise ColorsegError("not a file")
     file = stack.enter_context(open(path, "rb"))  # noqa: SIM115
-    start = file.peek(132)
+    start = _first_bytes(file)
     match = _FORMAT.match(start)
     # An MRXS file is itself only a JPEG thumbnail of the slide in the folder beside it.
     kind = "slide" if suffix_of(path) == ".mrxs" else match and match.lastgroup
@@ -118,3 +119,8 @@ def open_scenes(path: str, stack: ExitStack, picking_channels: bool) -> Sequence
     from colorseg.io.formats.isolation import open_isolated
 
     return stack.enter_context(open_isolated(kind, path))
+
+
+def _first_bytes(file: io.BufferedReader) -> bytes:
+    """Past the file's buffer: with anything in that, reading the whole file would copy it twice."""
+    return os.pread(file.fileno(), 132, 0)

@@ -17,10 +17,10 @@ from colorseg.errors import ColorsegError, UsageError, blame
 from colorseg.io.formats import lattice
 from colorseg.io.formats.channels import choose_channels
 from colorseg.io.formats.identify import open_scenes
+from colorseg.io.formats.in_memory import ArrayRaster
 from colorseg.io.formats.packing import pack
 from colorseg.io.formats.raster import Header, Raster
 from colorseg.io.formats.revisited import Revisited
-from colorseg.io.formats.whole import ArrayRaster
 from colorseg.tiles import BLOCK_PIXELS, Window
 
 ImageLike = str | os.PathLike[str] | Array
@@ -38,6 +38,8 @@ class Reading:
     channels: Sequence[int] | None = None  # red, green and blue, counted from 1
 
     def __post_init__(self) -> None:
+        if self.bit_depth is not None and self.bit_depth not in range(1, 33):
+            raise UsageError(f"--bit-depth takes a number from 1 to 32, not {self.bit_depth!r}")
         if self.channels is not None and (len(self.channels) != 3 or min(self.channels) < 1):
             raise UsageError("--channels takes three numbers, counted from 1, such as 1,2,4")
 

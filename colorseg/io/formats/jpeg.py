@@ -41,6 +41,12 @@ def read_frame(data: bytes) -> Frame:
     raise ColorsegError(_INCOMPLETE)
 
 
+def marked_8_bit(data: bytes) -> bytes:
+    """For Pillow, which refuses even the header of a 12-bit JPEG."""
+    frame = read_frame(data)
+    return data if frame.bits == 8 else data[: frame.offset] + b"\x08" + data[frame.offset + 1 :]
+
+
 def decode(data: bytes, frame: Frame, scan_offset: int) -> Array:
     """The samples of a JPEG whose compressed data begins at `scan_offset`."""
     import simplejpeg
@@ -57,7 +63,10 @@ def decode(data: bytes, frame: Frame, scan_offset: int) -> Array:
 
 
 def _decode_twice(data: bytes, scan_offset: int, left_over: int) -> Array:
-    """Complete data decodes to the same pixels whatever follows it. Incomplete data does not."""
+    """Complete data decodes to the same pixels whatever follows it. Incomplete data does not.
+
+    `left_over` is the number of bytes that libjpeg found unused before a marker.
+    """
     import imagecodecs
 
     end = data.find(END_MARKER, scan_offset)

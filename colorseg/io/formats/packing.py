@@ -7,6 +7,7 @@ from colorseg.core.jit import Kernel
 from colorseg.io.formats.raster import interleave
 
 _WORTH_A_KERNEL = 1 << 18  # pixels; fewer do not repay the loading of numba
+_CACHED_COLUMNS = 64  # of a transposed image: each is a stored row, with a cache line of its own
 
 
 def pack(values: Array) -> Array:
@@ -20,7 +21,9 @@ def pack(values: Array) -> Array:
     if values.strides[-2:] == (3 * size, -size):
         _swap_red_and_blue(values[..., ::-1].ravel(), out.ravel())
     else:
-        _gather(values, out)
+        is_transposed = abs(values.strides[0]) < abs(values.strides[1])
+        columns = _CACHED_COLUMNS if is_transposed else len(out[0])
+        _gather(values, out.reshape(len(out), -1), columns)
     return out
 
 
@@ -31,8 +34,10 @@ def _swap_red_and_blue(bgr: Array, rgb: Array) -> None:
 
 
 @Kernel
-def _gather(values: Array, out: Array) -> None:
-    for y in range(out.shape[0]):
-        for x in range(out.shape[1]):
-            for channel in range(3):
-                out[y, x, channel] = values[y, x, channel]
+def _gather(values: Array, rows: Array, columns: int) -> None:
+    """Copy (h, w, 3) to (h, 3 * w), in bands of so many `columns`."""
+    for left in range(0, values.shape[1], columns):
+        for y in range(len(values)):
+            part, rgb = values[y, left : left + columns], rows[y, 3 * left :]
+            for x in range(len(part)):
+                rgb[3 * x], rgb[3 * x + 1], rgb[3 * x + 2] = part[x, 0], part[x, 1], part[x, 2]

@@ -1,5 +1,6 @@
 """The pixels of one TIFF page, read strip by strip or tile by tile."""
 
+import io
 import math
 import operator
 import os
@@ -123,7 +124,7 @@ class PageReader:
             frame = jpeg.read_frame(page.jpegheader or data)
             self._check_claim(frame.height, frame.width)
         elif kind := _PILLOW_FORMATS.get(page.compression):
-            self._check_claim(*read_header(data, kind).size[::-1])
+            self._check_claim(*read_header(io.BytesIO(data), kind).size[::-1])
         if self._subsampling:
             return self._expand_chroma(data, *self._subsampling)
         tables, header = page.jpegtables, page.jpegheader

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pillow_heif
 
+from colorseg.io.formats.in_memory import ArrayRaster
 from colorseg.io.formats.raster import Raster, check_decodable, full_scale_of
 from colorseg.io.formats.truncation import check_boxes, check_compressed_end
-from colorseg.io.formats.whole import ArrayRaster
 
 
 def open_scenes(path: str, stack: ExitStack) -> list[Raster]:
