@@ -244,6 +244,16 @@ def test_a_batch_refuses_what_its_command_would(keywords):
     assert not Path("out").exists()
 
 
+@pytest.mark.parametrize("dry_run", ["", "--dry-run"])
+@pytest.mark.parametrize(
+    "option", ["--table=", "--table=-", "--objects=o.xlsx", "--report=r.pdf", "--report=r.csv"]
+)
+def test_a_summary_needs_the_name_of_a_file_of_its_format(option, dry_run):
+    before = set(Path().iterdir())
+    said = run(f"detect -m model.json in -o out {option} {dry_run}", code=2).stderr
+    assert option.partition("=")[0] in said and set(Path().iterdir()) == before
+
+
 def test_fuse_writes_neither_its_table_nor_one_file_twice():
     rows = np.random.default_rng(0).normal(size=(30, 3))
     np.savetxt("t.csv", rows, delimiter=",", header="t,a,b", comments="")

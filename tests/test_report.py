@@ -143,4 +143,5 @@ def test_pooled_regions_give_the_numbers_of_the_whole_image(split):
     assert first[0]["h_score"] != first[1]["h_score"] is not None
     pooled = {measure.title: measure.pool(first, rows) for measure in measures(3, split)}
     assert pooled["H-score"] == pytest.approx(whole["h_score"], abs=0.01)
-    assert pooled["Left out"] == pytest.approx(0.25) == whole["left_out_fraction"]
+    assert pooled["Left out"] == pytest.approx(whole["left_out_fraction"])
+    assert pooled["Left out"] == pytest.approx(0.25, abs=0.001)

@@ -85,6 +85,7 @@ def run_batch(
     """
     for_detect = {"save": save, "objects": objects, "report": report, "regions": regions}
     _check_usage(command, settings | for_detect, jobs, shard)
+    summaries = _summaries(table, objects, report)
     model_file, flat_file = _path_of(model), _path_of(settings.get("flat"))
     if flat_file:
         settings["flat"] = flat_file = os.path.realpath(flat_file)  # for other processes
@@ -122,7 +123,7 @@ def run_batch(
     on_image = on_image or (lambda rows, images: None)
     if dry_run:
         return _dry_run(job, tasks, on_image)
-    files = SummaryFiles(job, tasks, _summaries(table, objects, report), in_use)
+    files = SummaryFiles(job, tasks, summaries, in_use)
     check_writable(os.fspath(output))
     return _run(job, tasks, files, paths, jobs, scheduler, on_image)
 
@@ -152,11 +153,13 @@ def _summaries(
     table: Path | None, objects: Path | None, report: Path | None
 ) -> list[tuple[str, Summary]]:
     kinds = [(table, TABLE), (objects, OBJECTS)]
-    if report:
+    if report is not None:
         from colorseg.batch.report import REPORT
 
         kinds.append((report, REPORT))
-    wanted = [(os.fspath(path), summary) for path, summary in kinds if path]
+    wanted = [(os.fspath(path), summary) for path, summary in kinds if path is not None]
+    for path, summary in wanted:
+        summary.check_name(path)
     if len({os.path.realpath(path) for path, _ in wanted}) < len(wanted):
         raise UsageError("--table, --objects and --report each need a file of their own")
     return wanted

@@ -1,15 +1,23 @@
 """What the files that sum up a batch share. They are the two tables and the report."""
 
 import io
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple, TextIO, cast
 
 from colorseg.batch import ownership
 from colorseg.batch.plan import Job, Task
+from colorseg.errors import UsageError
 from colorseg.io.outputs.atomic import replacing
 from colorseg.measure.table import Row
 from colorseg.spool import Spool
+
+_FORMATS = (
+    ".csv", ".tsv", ".xls", ".xlsx", ".xlsm", ".ods", ".numbers", ".parquet", ".feather", ".arrow",
+    ".json", ".jsonl", ".xml", ".html", ".htm", ".pdf", ".docx", ".h5", ".hdf5", ".sqlite", ".db",
+    ".rds", ".mat", ".gz", ".bz2", ".xz", ".zst", ".zip",
+)  # fmt: skip
 
 
 class Results(Sequence[tuple[Task, list[Row]]]):
@@ -31,9 +39,20 @@ class Results(Sequence[tuple[Task, list[Row]]]):
 class Summary(NamedTuple):
     """A kind of file that sums up a batch."""
 
+    option: str
+    suffixes: tuple[str, ...]  # those of its format
     first_line: Callable[[str], str]  # how a file of this kind begins, given its name
     write: Callable[[str, Job, Results], None]
     read: Callable[[str, Job, Sequence[Task]], ownership.Contents]
+
+    def check_name(self, path: str) -> None:
+        """Refuse a name that promises another format, or is no file's."""
+        if path in ("", "-"):
+            raise UsageError(f"{self.option} needs a file name; --json prints the table's rows")
+        suffix = os.path.splitext(path)[1].lower()
+        if suffix in _FORMATS and suffix not in self.suffixes:
+            usual = " or ".join(self.suffixes[:2])
+            raise UsageError(f"{path}: {self.option} writes no {suffix} files; name it {usual}")
 
 
 def with_all_columns(job: Job, task: Task, rows: list[Row]) -> list[Row]:

@@ -1,31 +1,23 @@
 """`--table` and `--objects`, as CSV or TSV files."""
 
 import csv
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from colorseg.batch import ownership
 from colorseg.batch.plan import Job, Task
 from colorseg.batch.summaries import Results, Summary, text_draft
-from colorseg.errors import FileError, UsageError, blame
+from colorseg.errors import FileError, blame
 from colorseg.io import text
 from colorseg.io.outputs import record
 from colorseg.io.outputs.object_table import read_objects
 from colorseg.measure.objects import BASIC_COLUMNS, NAME_COLUMNS
 from colorseg.measure.table import DETECT_COLUMNS, Row
 
-_OTHER_FORMATS = (
-    ".xls", ".xlsx", ".xlsm", ".ods", ".numbers", ".parquet", ".feather", ".arrow", ".json",
-    ".jsonl", ".xml", ".html", ".htm", ".pdf", ".h5", ".hdf5", ".sqlite", ".db", ".rds", ".mat",
-    ".gz", ".bz2", ".xz", ".zst", ".zip",
-)  # fmt: skip
+_SUFFIXES = (".csv", ".tsv", ".tab")
 
 
 def _delimiter(path: str) -> str:
-    suffix = os.path.splitext(path)[1].lower()
-    if suffix in _OTHER_FORMATS:
-        raise UsageError(f"{path}: colorseg writes no {suffix} tables; name it .csv or .tsv")
-    return "\t" if suffix in (".tsv", ".tab") else ","
+    return "\t" if path.lower().endswith((".tsv", ".tab")) else ","
 
 
 def _write_table(path: str, job: Job, results: Results) -> None:
@@ -71,7 +63,11 @@ def _object_columns(job: Job) -> tuple[str, ...]:
     return ("path", *BASIC_COLUMNS, "recipe", *job.settings.later_object_columns())
 
 
-TABLE = Summary(lambda path: _delimiter(path).join(DETECT_COLUMNS[:6]), _write_table, _read_table)
+def _header_of(columns: Sequence[str]) -> Callable[[str], str]:
+    return lambda path: _delimiter(path).join(columns)
+
+
+TABLE = Summary("--table", _SUFFIXES, _header_of(DETECT_COLUMNS[:6]), _write_table, _read_table)
 OBJECTS = Summary(
-    lambda path: _delimiter(path).join(("path", *BASIC_COLUMNS)), _write_objects, _read_objects
+    "--objects", _SUFFIXES, _header_of(("path", *BASIC_COLUMNS)), _write_objects, _read_objects
 )

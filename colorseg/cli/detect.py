@@ -7,7 +7,11 @@ from colorseg.cli.command import Command
 
 
 def _threshold(text: str) -> float | str:
-    return text if text == "isodata" else float(text)
+    """Other text is passed on, for the settings to accept "isodata" and refuse the rest."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 @click.command("detect", cls=Command)

@@ -75,7 +75,7 @@ def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
 
 
 def _channels(text: str) -> tuple[int, ...]:
-    numbers = tuple(map(int, text.split(",")))
+    numbers = tuple(int(n) if n.strip().isdecimal() else 0 for n in text.split(","))
     if len(numbers) != 3 or min(numbers) < 1:
         raise ValueError("three numbers are needed, counted from 1, such as 1,2,4")
     return numbers

@@ -4,4 +4,10 @@ from colorseg.batch.ownership import read_report
 from colorseg.batch.report.page import START, write_report
 from colorseg.batch.summaries import Summary
 
-REPORT = Summary(lambda path: START, write_report, lambda path, job, tasks: read_report(path))
+REPORT = Summary(
+    "--report",
+    (".html", ".htm"),
+    lambda path: START,
+    write_report,
+    lambda path, job, tasks: read_report(path),
+)
