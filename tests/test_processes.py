@@ -139,10 +139,12 @@ def transform(folder, **environment):
 def test_first_runs_at_once_and_a_damaged_kernel_cache(lab):
     processes = [transform(f"out{i}", NUMBA_CACHE_DIR="cache") for i in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
-    for folder, pattern in (("out3", "*.nbc"), ("out4", "*.nbi")):
-        (path,) = Path("cache").rglob(pattern)
-        path.write_bytes(b"")
-        assert transform(folder, NUMBA_CACHE_DIR="cache").wait() == 0 and path.stat().st_size
+    (path,) = Path("cache").rglob("*.o")
+    whole = path.read_bytes()
+    for folder, damaged in (("out3", b""), ("out4", whole[:-200] + bytes(200))):
+        path.write_bytes(damaged)
+        assert transform(folder, NUMBA_CACHE_DIR="cache").wait() == 0
+        assert path.read_bytes() == whole
     assert len({path.read_bytes() for path in Path().glob("out?/a_dp.tif")}) == 1
 
 

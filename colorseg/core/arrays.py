@@ -34,10 +34,8 @@ class Pixels:
         return Pixels(self.values[index], self.scale, valid)
 
     def flat(self) -> Array:
-        """R, G, B, R, G, B, ...: contiguous and read-only, so that kernels compile once."""
-        values = self.values.ravel()
-        values.flags.writeable = False
-        return values
+        """R, G, B, R, G, B, ..., contiguous."""
+        return self.values.ravel()
 
     def levels(self) -> FloatImage:
         levels: FloatImage = np.multiply(self.values, self.scale, dtype=np.float32)

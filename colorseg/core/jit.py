@@ -1,116 +1,154 @@
-"""Numba kernels that load on first use, from a cache that is safe to share.
+"""Numba kernels: compiled on first use, and from then on run without importing numba.
+
+Importing numba would be half the time of a short run. So each kernel is wrapped in a `cfunc`,
+whose machine code is cached and called through ctypes. That needs a kernel that allocates nothing
+and raises nothing: its caller passes it scratch arrays. Any other kernel is right too, but is
+compiled anew in every process.
 
 Kernels are serial and release the GIL: the threads come from `workers.py`.
 """
 
+import ctypes
 import functools
 import hashlib
-import sys
 import threading
-import types
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
+from colorseg.core import machine_code
+
 P = ParamSpec("P")
-R = TypeVar("R")
+R = TypeVar("R", int, None)
+T = TypeVar("T")
 
 # Fused multiply-add only. Reordered sums would make a pixel depend on its place in the block.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-_LAYOUT = 0x401  # of an array's flags: C-contiguous, and writeable
-_unregistered: list[Callable[..., Any]] = []
-_compiling = threading.Lock()
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+_inlined: list[Callable[..., Any]] = []
+_loading = threading.Lock()
 
 
-def inline(function: Callable[P, R]) -> Callable[P, R]:
-    """Let the kernels of the same file call `function`."""
-    _unregistered.append(function)
+def inline(function: Callable[P, T]) -> Callable[P, T]:
+    """Let kernels call `function`."""
+    _inlined.append(function)
     return function
 
 
 class Kernel(Generic[P, R]):
-    """A decorator that compiles a function for each set of argument types that it meets."""
+    """A decorator that compiles a function for each set of argument types that it meets.
+
+    The arguments are arrays, numbers and tuples of them. Global constants are frozen into the
+    code, so they must be defined in the file that uses them.
+    """
 
     def __init__(self, function: Callable[P, R]) -> None:
         self.interpreted = function
-        self._compiled: dict[object, Callable[P, R]] = {}
+        self._variants: dict[Any, Callable[[Any, list[Any]], Any]] = {}
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        key = tuple(  # a list is built faster than a generator runs
-            [
-                (a.dtype, a.flags.num & _LAYOUT) if isinstance(a, np.ndarray) else type(a)
-                for a in args
-            ]
-        )
-        if key not in self._compiled:
-            with _compiling:
-                if key not in self._compiled:
-                    with _without_linalg():
-                        self._compiled[key] = _compile(self.interpreted, args)
-        return self._compiled[key](*args, **kwargs)
+        numbers: list[Any] = []
+        types = _flatten(args, numbers)
+        if types not in self._variants:
+            with _loading:
+                if types not in self._variants:
+                    self._variants[types] = _load(self.interpreted, types, numbers)
+        result: R = self._variants[types](args, numbers)
+        return result
 
 
-class _NoLinalg:
-    """An import hook that refuses `scipy.linalg`, to the one thread that loads a kernel.
+def _flatten(values: tuple[Any, ...], numbers: list[Any]) -> tuple[Any, ...]:
+    """Append `values` to `numbers` as C takes them, and return their types.
 
-    SciPy is optional for numba, which would spend a fifth of its start-up on importing it. No
-    kernel needs it, and everyone else can import it at any time.
+    An array is its address and its shape, and its strides unless it is contiguous.
     """
-
-    thread: int | None = None
-
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "scipy.linalg" and threading.get_ident() == self.thread:
-            raise ModuleNotFoundError(name)
-
-
-@functools.cache
-def _hook() -> _NoLinalg:
-    sys.meta_path = [hook := _NoLinalg(), *sys.meta_path]
-    return hook
-
-
-@contextmanager
-def _without_linalg() -> Iterator[None]:
-    _hook().thread = threading.get_ident()
-    try:
-        yield
-    finally:
-        _hook().thread = None
+    types: list[Any] = []
+    for value in values:
+        if isinstance(value, np.ndarray):
+            is_contiguous = value.flags.c_contiguous
+            numbers += value.ctypes.data, *value.shape, *(() if is_contiguous else value.strides)
+            types.append(_ArrayType(value.dtype, value.ndim, is_contiguous))
+        elif isinstance(value, tuple):
+            types.append(_flatten(value, numbers))
+        else:
+            numbers.append(value)
+            types.append(type(value))
+    return tuple(types)
 
 
-def _compile(function: Any, args: tuple[object, ...]) -> Any:
-    import numba.extending
-
-    while _unregistered:
-        numba.extending.register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
-    signature = tuple(map(numba.typeof, args))
-
-    # Numba numbers the cache files of a function as it writes them, and processes that race can
-    # swap the numbers. Under a name of its own, each variant has one file, whoever writes it.
-    variant = types.FunctionType(function.__code__, function.__globals__)
-    identity = repr(
-        (signature, _platform(), _OPTIONS, Path(function.__code__.co_filename).read_bytes())
-    )
-    variant.__qualname__ += hashlib.sha256(identity.encode()).hexdigest()[:16]
-    try:
-        cached: Any = numba.njit(cache=True, **_OPTIONS)(variant)
-        try:
-            cached.compile(signature)
-        except Exception:  # a cache file that a power cut left empty or cut short
-            cached.recompile()
-            cached.compile(signature)
-    except (RuntimeError, OSError):  # no folder is writable, or the disk is full
-        return numba.njit(signature, **_OPTIONS)(variant)
-    return cached
+class _ArrayType(NamedTuple):
+    dtype: np.dtype[Any]
+    ndim: int
+    is_contiguous: bool
 
 
-@functools.cache
-def _platform() -> tuple[str, ...]:
-    import llvmlite.binding as llvm
+def _load(function: Any, types: Any, numbers: list[Any]) -> Callable[[Any, list[Any]], Any]:
+    dtypes = [np.dtype(type(number)) for number in numbers]
+    helpers = [f for f in _inlined if function.__globals__.get(f.__name__) is f]
+    files = sorted({__file__, *(f.__code__.co_filename for f in (function, *helpers))})
+    identity = repr((types, machine_code.platform(), [_digest(file) for file in files]))
+    name = f"{function.__name__}-{hashlib.sha256(identity.encode()).hexdigest()[:24]}"
+    code = machine_code.read(name)
+    if code is None:
+        callback = _compile(function, types, dtypes)
+        code = machine_code.assemble(callback.inspect_llvm(), callback.native_name)
+        if code is None:
+            import numba
+
+            warnings.warn(f"{function.__name__} cannot be cached", RuntimeWarning, stacklevel=1)
+            dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+            return lambda args, numbers: dispatcher(*args)
+        machine_code.write(name, code)
+    returns = None if function.__annotations__["return"] is None else ctypes.c_int64
+    prototype = ctypes.CFUNCTYPE(returns, *map(np.ctypeslib.as_ctypes_type, dtypes))
+    entry = prototype(machine_code.link(code))
+    return lambda args, numbers: entry(*numbers)
+
+
+def _compile(function: Any, types: Any, dtypes: list[np.dtype[Any]]) -> Any:
+    """A C function of the numbers of `_flatten`, which puts them together and calls `function`."""
     import numba
 
-    return numba.__version__, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    for helper in (*_inlined, function):
+        _register(helper)
+    scope = {"kernel": function, "carray": numba.carray, "np": np}
+    parameters = list(map(numba.from_dtype, dtypes))
+    places = count()
+
+    def take(many: int) -> str:
+        return "(" + "".join(f"a{next(places)}, " for _ in range(many)) + ")"
+
+    def expressions(types: Any) -> Iterator[str]:
+        for kind in types:
+            if isinstance(kind, _ArrayType):
+                address = next(places)
+                parameters[address] = numba.types.CPointer(numba.from_dtype(kind.dtype))
+                shape = take(kind.ndim)
+                array = f"carray(a{address}, {shape})"
+                if not kind.is_contiguous:
+                    array = f"np.lib.stride_tricks.as_strided({array}, {shape}, {take(kind.ndim)})"
+                yield array
+            elif isinstance(kind, tuple):
+                yield f"({', '.join(expressions(kind))},)"
+            else:
+                yield f"a{next(places)}"
+
+    names = ", ".join(f"a{place}" for place in range(len(parameters)))
+    entry = eval(f"lambda {names}: kernel({', '.join(expressions(types))})", scope)
+    returns = numba.void if function.__annotations__["return"] is None else numba.int64
+    return numba.cfunc(returns(*parameters), **_OPTIONS)(entry)
+
+
+@functools.cache
+def _register(function: Any) -> None:
+    from numba.extending import register_jitable
+
+    register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+@functools.cache
+def _digest(file: str) -> bytes:
+    return hashlib.sha256(Path(file).read_bytes()).digest()

@@ -32,7 +32,8 @@ def local_mean(t: FloatImage, sigma: float) -> FloatImage:
     if radius(sigma) == 0:
         return t
     out = np.empty(t.shape, np.float32)
-    _convolve(np.ascontiguousarray(t), taps(sigma), out)
+    padded = np.empty((1, t.shape[1] + 2 * radius(sigma)), np.float32)
+    _convolve(np.ascontiguousarray(t), taps(sigma), padded, out)
     return out
 
 
@@ -42,15 +43,16 @@ def local_deviation(t: FloatImage, mean: FloatImage, window: int, sigma: float) 
     These are equations 15 to 17 of the second paper. `mean` is `local_mean(t, sigma)`. The
     differences are taken before squaring, as float32 cannot hold the raw squares.
     """
-    residual = np.empty(t.shape, np.float32)
-    _residuals(t, mean, window // 2, residual)
+    residual, reach = np.empty(t.shape, np.float32), window // 2
+    _residuals(t, mean, reach, np.empty(t.shape[1] + 2 * reach, np.float32), residual)
     variance = local_mean(residual, sigma)
     variance /= window * window - 1
     return np.sqrt(variance, out=variance)
 
 
 @inline
-def _mirror(i: int, size: int) -> int:
+def mirror(i: int, size: int) -> int:
+    """The index within range(size) that mirrored borders give to `i`."""
     i %= 2 * size
     return i if i < size else 2 * size - 1 - i
 
@@ -59,15 +61,15 @@ def _mirror(i: int, size: int) -> int:
 def _fill_margins(padded: FloatImage, margin: int) -> None:
     width = len(padded) - 2 * margin
     for k in range(margin):
-        padded[k] = padded[margin + _mirror(k - margin, width)]
-        padded[margin + width + k] = padded[margin + _mirror(width + k, width)]
+        padded[k] = padded[margin + mirror(k - margin, width)]
+        padded[margin + width + k] = padded[margin + mirror(width + k, width)]
 
 
 @inline
 def _line(lines: FloatImage, centre: int, offset: int, upright: bool) -> FloatImage:
     """The pixels `offset` below those of a row, or to the right of them in a padded row."""
     if upright:
-        line: FloatImage = lines[_mirror(centre + offset, len(lines))]
+        line: FloatImage = lines[mirror(centre + offset, len(lines))]
         return line
     return lines[0, centre + offset :]
 
@@ -95,10 +97,9 @@ def _weigh(
 
 
 @Kernel
-def _convolve(image: FloatImage, weights: FloatImage, out: FloatImage) -> None:
+def _convolve(image: FloatImage, weights: FloatImage, padded: FloatImage, out: FloatImage) -> None:
     height, width = image.shape
     margin = len(weights) - 1
-    padded = np.empty((1, width + 2 * margin), np.float32)
     for y in range(height):
         _weigh(image, y, True, weights, padded[0, margin : margin + width])
         _fill_margins(padded[0], margin)
@@ -106,16 +107,17 @@ def _convolve(image: FloatImage, weights: FloatImage, out: FloatImage) -> None:
 
 
 @Kernel
-def _residuals(t: FloatImage, mean: FloatImage, reach: int, out: FloatImage) -> None:
+def _residuals(
+    t: FloatImage, mean: FloatImage, reach: int, padded: FloatImage, out: FloatImage
+) -> None:
     height, width = t.shape
-    padded = np.empty(width + 2 * reach, np.float32)
     row = padded[reach:]
     for y in range(height):
         centre, result = mean[y], out[y]
         for x in range(width):
             result[x] = 0
         for dy in range(-reach, reach + 1):
-            source = t[_mirror(y + dy, height)]
+            source = t[mirror(y + dy, height)]
             for x in range(width):
                 row[x] = source[x]
             _fill_margins(padded, reach)

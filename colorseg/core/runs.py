@@ -98,7 +98,9 @@ def encode(labels: Array, sums: int, background: bool = False, breaks: Array | N
     """
     labels, found = np.ascontiguousarray(labels), np.empty((labels.size, 4), np.int32)
     breaks = np.empty((0, 0), bool) if breaks is None else np.ascontiguousarray(breaks)
-    runs = np.zeros(_find_runs(labels, breaks, background, found), run_dtype(sums))
+    words = np.zeros(labels.shape[1] // 8 + 1, np.uint64)
+    count = _find_runs(labels, breaks, background, words.view(np.uint8), words, found)
+    runs = np.zeros(count, run_dtype(sums))
     runs.view(np.int32).reshape(-1, runs.itemsize // 4)[:, :4] = found[: len(runs)]
     return runs
 
@@ -155,17 +157,20 @@ def connect(
     nodes = np.concatenate([rim_labels, np.arange(len(carried), len(roots))])
     count = _label(join([rim, runs]), nodes, int(diagonal), by_class, roots)
     components = np.zeros(count, carried.dtype)
-    _gather(runs, carried, roots, components)
+    _gather(runs, carried, roots, np.empty(1, carried.dtype), components)
     return roots[len(carried) :], roots[: len(carried)], components
 
 
 @Kernel
-def _find_runs(labels: Array, breaks: Array, background: bool, found: Array) -> int:
-    """List the row, start, stop and label of each run. Most of a row is skipped eight at a time."""
+def _find_runs(
+    labels: Array, breaks: Array, background: bool, is_last: Array, words: Array, found: Array
+) -> int:
+    """List the row, start, stop and label of each run.
+
+    `is_last` notes which pixels of a row end a run. `words` is the same memory, eight at a time.
+    """
     height, width = labels.shape
-    words = np.zeros(width // 8 + 1, np.uint64)
-    is_last, count = words.view(np.uint8), 0  # whether a pixel ends its run
-    is_last[width - 1] = 1
+    is_last[width - 1], count = 1, 0
     for y in range(height):
         row, following, start = labels[y], labels[y, 1:], 0
         for x in range(width - 1):
@@ -238,7 +243,8 @@ def _paint(runs: Runs, values: Array, top: int, image: Array) -> None:
 
 
 @inline
-def _root(parent: Integers, node: int) -> int:
+def root(parent: Array, node: int) -> int:
+    """The root of a node in a union-find forest. The path to it is halved on the way."""
     while parent[node] != node:
         parent[node] = parent[parent[node]]
         node = parent[node]
@@ -247,7 +253,7 @@ def _root(parent: Integers, node: int) -> int:
 
 @inline
 def _unite(parent: Integers, one: int, other: int) -> None:
-    one, other = _root(parent, one), _root(parent, other)
+    one, other = root(parent, one), root(parent, other)
     parent[max(one, other)] = min(one, other)
 
 
@@ -302,13 +308,14 @@ def _add(whole: Any, part: Any) -> None:
 
 
 @Kernel
-def _gather(runs: Runs, carried: Components, labels: Integers, components: Components) -> None:
+def _gather(
+    runs: Runs, carried: Components, labels: Integers, scratch: Components, components: Components
+) -> None:
     for k in range(len(carried)):
         whole = components[labels[k]]
         _add(whole, carried[k])
         for column in range(len(whole["sums"])):
             whole["sums"][column] += carried[k]["sums"][column]
-    scratch = np.empty(1, components.dtype)
     for k in range(len(runs)):
         run, whole, part = runs[k], components[labels[len(carried) + k]], scratch[0]
         row, start, stop = np.int64(run["row"]), np.int64(run["start"]), np.int64(run["stop"])

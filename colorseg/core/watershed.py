@@ -8,9 +8,9 @@ objects' pixels only; SciPy and scikit-image, which are the tests' oracles, take
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Integers, Mask
-from colorseg.core.jit import Kernel, inline
+from colorseg.core.jit import Kernel
 from colorseg.core.local import local_mean, radius
-from colorseg.core.runs import Runs, lengths
+from colorseg.core.runs import Runs, lengths, root
 
 # As shares of the objects' typical diameter:
 SMOOTHING = 1 / 12  # the sigma for the distances, which evens out a ragged outline
@@ -55,21 +55,13 @@ def separate(runs: Runs, shape: tuple[int, int], diameter: float) -> tuple[Runs,
     outlines = np.zeros(len(peaks), np.int64)
     count = _passes(runs, height.ravel(), width, basins.ravel(), pairs, levels, outlines)
     order = np.argsort(-levels[:count], kind="stable")
-    limits = (
-        LOWEST_PEAK * diameter,
-        CLOSEST_PEAKS * diameter,
-        SHALLOWEST_NECK * diameter,
-        LEAST_OUTLINE,
-    )
-    owners = _merge(
-        pairs[order],
-        levels[order],
-        *np.divmod(peaks, width),
-        height.ravel()[peaks],
-        depth.ravel()[peaks],
-        outlines,
-        *limits,
-    )
+    owners, is_junction = np.arange(len(peaks), dtype=np.int32), np.zeros(len(peaks), bool)
+    radii = depth.ravel()[peaks]
+    needed = LEAST_OUTLINE * 2 * np.pi * radii.astype(float)
+    tops = *np.divmod(peaks, width), height.ravel()[peaks], radii
+    limits = LOWEST_PEAK * diameter, CLOSEST_PEAKS * diameter, SHALLOWEST_NECK * diameter
+    _merge(pairs[order], levels[order], tops, outlines, needed, limits, is_junction, owners)
+    owners[is_junction[owners]] = 0
     found = np.empty((pixels, 4), np.int32)
     if not owners[1:].all():
         _share_junctions(runs, width, basins.ravel(), owners, found)
@@ -89,7 +81,8 @@ def watershed(runs: Runs, height: FloatImage) -> tuple[Array, Integers]:
     basins, width = np.zeros(height.shape, np.int32), height.shape[1]
     _ascents(runs, height.ravel(), width, basins.ravel())
     peaks = np.empty(int(lengths(runs).sum()) + 1, np.int64)
-    return basins, peaks[: _climb(runs, width, basins.ravel(), peaks)]
+    steps = np.array([0, -width - 1, -width, -width + 1, -1, 0, 1, width - 1, width, width + 1])
+    return basins, peaks[: _climb(runs, width, steps, basins.ravel(), peaks)]
 
 
 def distances(runs: Runs, shape: tuple[int, int], cap: int) -> FloatImage:
@@ -184,9 +177,8 @@ def _ascents(runs: Runs, height: FloatImage, width: int, basins: Array) -> None:
 
 
 @Kernel
-def _climb(runs: Runs, width: int, basins: Array, peaks: Integers) -> int:
+def _climb(runs: Runs, width: int, steps: Integers, basins: Array, peaks: Integers) -> int:
     """Replace each ascent by the number, from 1, of the peak that it leads to."""
-    steps = np.array([0, -width - 1, -width, -width + 1, -1, 0, 1, width - 1, width, width + 1])
     count, peaks[0] = 1, 0
     for k in range(len(runs)):
         first = runs[k]["row"] * width
@@ -242,38 +234,20 @@ def _passes(
     return count
 
 
-@inline
-def _root(owners: Array, basin: int) -> int:
-    while owners[basin] != basin:
-        owners[basin] = owners[owners[basin]]
-        basin = owners[basin]
-    return basin
-
-
 @Kernel
 def _merge(
-    pairs: Array,
-    levels: FloatImage,
-    ys: Integers,
-    xs: Integers,
-    heights: FloatImage,
-    radii: FloatImage,
-    outlines: Integers,
-    lowest: float,
-    closest: float,
-    shallowest: float,
-    least_outline: float,
-) -> Array:
+    pairs: Array, levels: FloatImage, peaks: tuple[Array, Array, Array, Array], outlines: Integers,
+    needed: Array, limits: tuple[float, float, float], is_junction: Mask, owners: Array,
+) -> None:  # fmt: skip
     """Go down the passes, and give each basin that is no object to the one across.
 
-    Return each basin's owner, which is 0 for a junction. That is a basin with too little outline
-    which stands out from an object beside it: in height, or, where sharpening has left it the
-    lower one, in radius. On the flat ridge of a rod, no basin does.
+    A junction is a basin with less than its `needed` outline which stands out from an object
+    beside it: in height, or, where sharpening has left it the lower one, in radius. On the flat
+    ridge of a rod, no basin does.
     """
-    owners, is_junction = np.arange(len(heights)).astype(np.int32), np.zeros(len(heights), np.bool_)
-    needed = least_outline * 2 * np.pi * radii
+    (ys, xs, heights, radii), (lowest, closest, shallowest) = peaks, limits
     for k in range(len(pairs)):
-        high, low = _root(owners, pairs[k, 0]), _root(owners, pairs[k, 1])
+        high, low = root(owners, pairs[k, 0]), root(owners, pairs[k, 1])
         if heights[low] > heights[high]:
             high, low = low, high
         if high == low or is_junction[low]:
@@ -291,8 +265,8 @@ def _merge(
                 continue
         owners[low] = high
         outlines[high] += outlines[low]
-    roots = np.array([_root(owners, basin) for basin in range(len(owners))])
-    return np.where(is_junction[roots], 0, roots)
+    for basin in range(len(owners)):
+        owners[basin] = root(owners, basin)
 
 
 @Kernel

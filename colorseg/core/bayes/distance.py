@@ -77,13 +77,18 @@ def _solve(colours: Array, form: Form, kernel: Callable[..., int]) -> FloatImage
     """A few steps in float32 settle nearly all colours. The rest go on in float64."""
     out = np.empty(colours.shape[:-1], np.float32)
     with np.errstate(all="ignore"):
-        if kernel(Pixels(colours).flat(), form, np.float32(4e-7), 6, out.ravel()):
+        if kernel(colours.ravel(), form, np.float32(4e-7), 6, _work(np.float32), out.ravel()):
             rows, hard = colours.reshape(-1, 3), np.flatnonzero(np.isnan(out))
             hard = hard[~np.isnan(rows[hard, 0])]
             exact = np.empty(len(hard), np.float32)
-            kernel(Pixels(rows[hard]).flat(), form, np.float64(0), 200, exact)
+            kernel(rows[hard].ravel(), form, np.float64(0), 200, _work(np.float64), exact)
             out.ravel()[hard] = exact
     return out
+
+
+def _work(precision: type) -> Array:
+    """Scratch rows as the fields of one record: the compiler then knows that they are apart."""
+    return np.empty(1, [("rows", precision, (16, _LANES))])
 
 
 @lru_cache(maxsize=1)
@@ -148,7 +153,9 @@ def _remember(
 
 
 @Kernel
-def _perpendicular(rgb: Array, form: Form, rounding: Any, steps: int, out: FloatImage) -> int:
+def _perpendicular(
+    rgb: Array, form: Form, rounding: Any, steps: int, scratch: Array, out: FloatImage
+) -> int:
     """Solve in the precision of `rounding`. Leave NaN where `steps` are too few, and count those.
 
     Each pixel is scaled so that q = 1 and its half gradient g has length 1; κ are the eigenvalues
@@ -165,7 +172,7 @@ def _perpendicular(rgb: Array, form: Form, rounding: Any, steps: int, out: Float
     """
     real, n, curvature = type(rounding), _LANES, form[3]
     zero, one, infinity = real(0), real(1), real(np.inf)
-    work = np.empty((16, n), real)  # one array: the compiler then knows that rows do not overlap
+    work = scratch[0]["rows"]
     w0, w1, w2 = work[0], work[1], work[2]  # gᵢ²
     unit, bend, lm = work[3], work[4], work[5]  # the scale in levels; κᵢ = bend·λᵢ; m = bend·lm
     t, low, high = work[6], work[7], work[8]

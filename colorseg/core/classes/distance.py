@@ -18,17 +18,19 @@ def class_distance(
     """dp of each pixel of a block, for one class's `Boundary.planes`."""
     out = np.empty(pixels.shape, np.float32)
     scaled = planes * np.array([ROOT_SCALE, ROOT_SCALE, ROOT_SCALE, 1], f32)
-    _distance(pixels.flat(), *undoing(pixels, light, origin), scaled, f32(DARK_LEVEL), out)
+    work = np.empty(7 * _STRETCH, f32)
+    _distance(pixels.flat(), *undoing(pixels, light, origin), scaled, f32(DARK_LEVEL), work, out)
     return out
 
 
 @Kernel
 def _distance(
-    values: Array, down: FloatImage, across: FloatImage, planes: Array, dark: f32, out: FloatImage
-) -> None:
+    values: Array, down: FloatImage, across: FloatImage, planes: Array, dark: f32,
+    work: FloatImage, out: FloatImage,
+) -> None:  # fmt: skip
     height, width = out.shape
-    roots, least = np.empty(3 * _STRETCH, f32), np.empty(_STRETCH, f32)
-    red, green, blue = np.empty(_STRETCH, f32), np.empty(_STRETCH, f32), np.empty(_STRETCH, f32)
+    red, green, blue = work, work[_STRETCH:], work[2 * _STRETCH :]
+    least, roots = work[3 * _STRETCH : 4 * _STRETCH], work[4 * _STRETCH :]
     for y in range(height):
         for left in range(0, width, _STRETCH):
             count, factor = min(_STRETCH, width - left), down[y]

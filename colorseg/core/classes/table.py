@@ -29,7 +29,8 @@ class ColourTable:
         down, across = undoing(pixels, light, origin)
         found = np.empty(pixels.shape, np.uint16)
         misses = np.empty((found.size, 2), np.uint32)
-        count = _look_up(pixels.flat(), down, across, self._entries, found, misses)
+        work = np.empty(3 * _STRETCH, np.uint8), np.empty(_STRETCH, np.uint32)
+        count = _look_up(pixels.flat(), down, across, self._entries, work, found, misses)
         if count:
             places, codes = misses[:count].T
             ordered = np.sort(codes)
@@ -76,10 +77,11 @@ def _across(light: Light, left: int, width: int, scale: float) -> FloatImage:
 
 @Kernel
 def _look_up(
-    values: Array, down: FloatImage, across: FloatImage, table: Array, found: Array, misses: Array
-) -> int:
+    values: Array, down: FloatImage, across: FloatImage, table: Array,
+    work: tuple[Array, Array], found: Array, misses: Array,
+) -> int:  # fmt: skip
     height, width = found.shape
-    levels, codes = np.empty(3 * _STRETCH, np.uint8), np.empty(_STRETCH, np.uint32)
+    levels, codes = work
     count = 0
     for y in range(height):
         for left in range(0, width, _STRETCH):

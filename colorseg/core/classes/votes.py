@@ -11,7 +11,7 @@ import numpy as np
 
 from colorseg.core.arrays import Array
 from colorseg.core.jit import Kernel, inline
-from colorseg.core.local import taps
+from colorseg.core.local import mirror, taps
 
 LEFT_OUT_CLASS = 31  # the highest class that a ballot can hold
 CLEAR_SHARE = 0.4  # the cap, as a share of the median distance of the class nearest to a boundary
@@ -42,7 +42,12 @@ def count_votes(cast: Array, sigma: float, offset: int = 0) -> tuple[Array, Arra
         As int16, `offset` plus each pixel's distance, negative if it voted for another class.
     """
     labels, scores = np.empty(cast.shape, np.uint8), np.empty(cast.shape, np.int16)
-    _count(cast, _whole_taps(sigma), offset, labels, scores)
+    r = reach(sigma)
+    rows = max(_ROWS, 4 * r)
+    size = (rows + 2 * r) * (_COLUMNS + 2 * r)
+    tile, is_mixed = np.empty(size, np.uint16), np.empty(cast.shape[1], np.uint16)
+    work = tuple(np.empty(size, kind) for kind in (i16, i16, i32, i32, np.uint8))
+    _count(cast, _whole_taps(sigma), offset, rows, tile, is_mixed, work, labels, scores)
     return labels, scores
 
 
@@ -53,25 +58,19 @@ def _whole_taps(sigma: float) -> Array:
 
 
 @inline
-def _mirror(i: int, size: int) -> int:
-    i %= 2 * size
-    return i if i < size else 2 * size - 1 - i
-
-
-@inline
 def _gather(cast: Array, top: int, left: int, rows: int, columns: int, tile: Array) -> int:
     """Copy a window that may reach over the border. Returns a bit for each class in it."""
     height, width = cast.shape
     first, last = max(-left, 0), min(width - left, columns)
     for y in range(rows):
-        row = top + y if 0 <= top + y < height else _mirror(top + y, height)
+        row = top + y if 0 <= top + y < height else mirror(top + y, height)
         source, target = cast[row, left + first :], tile[y * columns + first :]
         for x in range(last - first):
             target[x] = source[x]
         for x in range(first):
-            tile[y * columns + x] = cast[row, _mirror(left + x, width)]
+            tile[y * columns + x] = cast[row, mirror(left + x, width)]
         for x in range(last, columns):
-            tile[y * columns + x] = cast[row, _mirror(left + x, width)]
+            tile[y * columns + x] = cast[row, mirror(left + x, width)]
     present = np.uint32(0)
     for i in range(rows * columns):
         present = np.uint32(present | np.uint32(1 << (tile[i] & LEFT_OUT_CLASS)))
@@ -132,16 +131,14 @@ def _find_mixed(cast: Array, is_mixed: Array) -> None:
 
 
 @Kernel
-def _count(cast: Array, weights: Array, offset: int, labels: Array, scores: Array) -> None:
+def _count(
+    cast: Array, weights: Array, offset: int, most_rows: int,
+    tile: Array, is_mixed: Array, work: Any, labels: Array, scores: Array,
+) -> None:  # fmt: skip
     """Each pixel first gets its own class. Votes are counted only near another class."""
     height, width = cast.shape
     r = len(weights) - 1
-    most_rows = max(_ROWS, 4 * r)
-    size = (most_rows + 2 * r) * (_COLUMNS + 2 * r)
-    tile, is_mixed = np.empty(size, np.uint16), np.empty(width, np.uint16)
-    narrow, wide = np.empty((2, size), i16), np.empty((2, size), i32)
-    work = narrow[0], narrow[1], wide[0], wide[1], np.empty(size, np.uint8)
-    for top in range(0, height, most_rows):
+    for top in range(0, height, max(most_rows, 1)):  # a step that may be zero could raise
         rows = min(most_rows, height - top)
         for y in range(top, top + rows):
             row, label, score = cast[y], labels[y], scores[y]
