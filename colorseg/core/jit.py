@@ -23,7 +23,7 @@ import numpy as np
 from colorseg.core import machine_code
 
 P = ParamSpec("P")
-R = TypeVar("R", int, None)
+R = TypeVar("R", bound=int | None)
 T = TypeVar("T")
 
 # Fused multiply-add only. Reordered sums would make a pixel depend on its place in the block.
@@ -114,8 +114,8 @@ def _compile(function: Any, types: Any, dtypes: list[np.dtype[Any]]) -> Any:
 
     for helper in (*_inlined, function):
         _register(helper)
-    scope = {"kernel": function, "carray": numba.carray, "np": np}
-    parameters = list(map(numba.from_dtype, dtypes))
+    scope = {"kernel": function, "numba": numba, "np": np}
+    parameters: list[Any] = list(map(numba.from_dtype, dtypes))
     places = count()
 
     def take(many: int) -> str:
@@ -127,7 +127,7 @@ def _compile(function: Any, types: Any, dtypes: list[np.dtype[Any]]) -> Any:
                 address = next(places)
                 parameters[address] = numba.types.CPointer(numba.from_dtype(kind.dtype))
                 shape = take(kind.ndim)
-                array = f"carray(a{address}, {shape})"
+                array = f"numba.carray(a{address}, {shape})"
                 if not kind.is_contiguous:
                     array = f"np.lib.stride_tricks.as_strided({array}, {shape}, {take(kind.ndim)})"
                 yield array

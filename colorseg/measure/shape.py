@@ -30,7 +30,8 @@ class Shape:
         sums = np.zeros(len(shapes.objects), _SUMS)
         for strip in shapes.strips(margin=1):
             found = np.zeros(len(strip.objects), _SUMS)
-            _sum_shapes(strip.runs, strip.mask(), strip.lefts, found)
+            work = np.empty((4, 2 * strip.shape[0] + 1), np.int64)
+            _sum_shapes(strip.runs, strip.mask(), strip.lefts, work, found)
             sums[strip.objects] = found
         if_held = np.where(sums["hull_area"] > 0, 1, np.nan)  # too large an object is in no strip
         crossings = np.array([sums[name] for name in _CROSSINGS]) * if_held
@@ -71,14 +72,13 @@ def axes(moments: Floats, area: Integers, width: float, height: float) -> tuple[
 
 
 @inline
-def _hull_side(first: Integers) -> int:
+def _hull_side(first: Integers, ys: Integers, xs: Integers) -> int:
     """The sum, over the rows, of the first column inside the convex hull.
 
     `first` is each row's first pixel. The hull is that of the midpoints of the pixels' sides,
     by Andrew's monotone chain, in half pixels.
     """
-    rows = len(first)
-    ys, xs, count = np.empty(2 * rows + 1, np.int64), np.empty(2 * rows + 1, np.int64), 0
+    rows, count = len(first), 0
     for y in range(2 * rows + 1):
         x = 2 * min(first[max(y - 1, 0) // 2], first[min(y // 2, rows - 1)]) - y % 2
         while count > 1 and (xs[count - 1] - xs[count - 2]) * (y - ys[count - 2]) >= (
@@ -97,8 +97,8 @@ def _hull_side(first: Integers) -> int:
 
 
 @Kernel
-def _sum_shapes(runs: Runs, mask: Mask, lefts: Integers, sums: Array) -> None:
-    first, last = np.empty(len(mask), np.int64), np.empty(len(mask), np.int64)
+def _sum_shapes(runs: Runs, mask: Mask, lefts: Integers, work: Integers, sums: Array) -> None:
+    first, last, ys, xs = work[0], work[1], work[2], work[3]
     for k in range(len(runs)):
         run = runs[k]
         y, total = np.int64(run["row"]), sums[run["object"]]
@@ -117,4 +117,6 @@ def _sum_shapes(runs: Runs, mask: Mask, lefts: Integers, sums: Array) -> None:
             total["xy"] += x * y
             total["yy"] += y * y
         if k == len(runs) - 1 or runs[k + 1]["object"] != run["object"]:
-            total["hull_area"] = y - _hull_side(first[1 : y + 1]) - _hull_side(last[1 : y + 1])
+            total["hull_area"] = (
+                y - _hull_side(first[1 : y + 1], ys, xs) - _hull_side(last[1 : y + 1], ys, xs)
+            )
