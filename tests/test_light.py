@@ -6,7 +6,8 @@ import tifffile
 from pytest import approx
 
 import colorseg
-from colorseg.core.light import Palette, View
+from colorseg.core.light import View
+from colorseg.core.light_fit import Palette
 from colorseg.io.formats import views
 from colorseg.io.formats.image import Reading, open_image
 from tests.conftest import dice, read_table, run, use_blocks_of

@@ -108,18 +108,16 @@ def imports(*arguments):
 
 def test_heavy_libraries_load_only_when_they_are_needed(lab):
     assert "numpy" not in imports("detect", "--help")
-    assert not {"numba", "scipy"} & imports("fit", "in", "-o", "new.json")
     marks = ["--class", "left=0,0,9,9@a.tif", "--class", "right=150,0,9,9@a.tif"]
-    assert not {"numba", "scipy"} & imports("fit", "in", *marks, "-o", "marked.json")
-    command = ["detect", "-m", "model.json", "in", "-o", "out", "--table", "t.csv"]
-    loaded = imports(*command)
-    assert "numba" in loaded and not {"scipy.linalg._basic", "skimage", "contourpy"} & loaded
-    assert not {"numba", "tifffile"} & imports(*command)
-
-
-def test_scipy_still_loads_after_the_kernels(lab):
-    command = ["detect", "-m", "model.json", "in", "-o", "out", "--measure", "length"]
-    assert {"numba", "skimage", "scipy.linalg._basic"} <= imports(*command)
+    fit, detect = (
+        ["fit", "in", "--overwrite", "-o", "new.json"],
+        ["detect", "-m", "model.json", "in"],
+    )
+    for command in (fit, [*fit, *marks], [*detect, "-o", "out", "--table", "t.csv"]):
+        imports(*command)  # may compile kernels
+        shutil.rmtree("out", ignore_errors=True)
+        assert not {"numba", "scipy", "skimage", "contourpy"} & imports(*command, "--overwrite")
+    assert not {"llvmlite", "tifffile"} & imports(*command)  # a rerun
 
 
 def test_a_closed_pipe_ends_quietly(lab):

@@ -8,7 +8,7 @@ import numpy as np
 from colorseg.classifiers import fields
 from colorseg.core.arrays import Pixels
 from colorseg.core.classes.gamut import Gamut
-from colorseg.core.light import Palette
+from colorseg.core.light_fit import Palette
 from colorseg.errors import ColorsegError
 
 _LARGEST_LOGARITHM = 100

@@ -16,7 +16,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -28,13 +28,19 @@ T = TypeVar("T")
 
 # Fused multiply-add only. Reordered sums would make a pixel depend on its place in the block.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
-_inlined: list[Callable[..., Any]] = []
+_inlined: dict[Any, dict[str, Any]] = {}  # with their options
 _loading = threading.Lock()
 
 
 def inline(function: Callable[P, T]) -> Callable[P, T]:
     """Let kernels call `function`."""
-    _inlined.append(function)
+    _inlined[function] = _OPTIONS
+    return function
+
+
+def unordered(function: Callable[P, T]) -> Callable[P, T]:
+    """`inline` for a sum that may be added up in any order, so that it vectorises."""
+    _inlined[function] = _OPTIONS | {"fastmath": {"contract", "reassoc"}}
     return function
 
 
@@ -70,19 +76,13 @@ def _flatten(values: tuple[Any, ...], numbers: list[Any]) -> tuple[Any, ...]:
         if isinstance(value, np.ndarray):
             is_contiguous = value.flags.c_contiguous
             numbers += value.ctypes.data, *value.shape, *(() if is_contiguous else value.strides)
-            types.append(_ArrayType(value.dtype, value.ndim, is_contiguous))
+            types.append((value.dtype, value.ndim, is_contiguous))
         elif isinstance(value, tuple):
             types.append(_flatten(value, numbers))
         else:
             numbers.append(value)
             types.append(type(value))
     return tuple(types)
-
-
-class _ArrayType(NamedTuple):
-    dtype: np.dtype[Any]
-    ndim: int
-    is_contiguous: bool
 
 
 def _load(function: Any, types: Any, numbers: list[Any]) -> Callable[[Any, list[Any]], Any]:
@@ -114,7 +114,7 @@ def _compile(function: Any, types: Any, dtypes: list[np.dtype[Any]]) -> Any:
 
     for helper in (*_inlined, function):
         _register(helper)
-    scope = {"kernel": function, "numba": numba, "np": np}
+    scope = {"kernel": function, "numba": numba, "as_strided": np.lib.stride_tricks.as_strided}
     parameters: list[Any] = list(map(numba.from_dtype, dtypes))
     places = count()
 
@@ -123,18 +123,16 @@ def _compile(function: Any, types: Any, dtypes: list[np.dtype[Any]]) -> Any:
 
     def expressions(types: Any) -> Iterator[str]:
         for kind in types:
-            if isinstance(kind, _ArrayType):
-                address = next(places)
-                parameters[address] = numba.types.CPointer(numba.from_dtype(kind.dtype))
-                shape = take(kind.ndim)
-                array = f"numba.carray(a{address}, {shape})"
-                if not kind.is_contiguous:
-                    array = f"np.lib.stride_tricks.as_strided({array}, {shape}, {take(kind.ndim)})"
-                yield array
-            elif isinstance(kind, tuple):
-                yield f"({', '.join(expressions(kind))},)"
-            else:
-                yield f"a{next(places)}"
+            match kind:
+                case np.dtype() as dtype, ndim, is_contiguous:
+                    address, shape = next(places), take(ndim)
+                    parameters[address] = numba.types.CPointer(numba.from_dtype(dtype))
+                    array = f"numba.carray(a{address}, {shape})"
+                    yield array if is_contiguous else f"as_strided({array}, {shape}, {take(ndim)})"
+                case tuple():
+                    yield f"({', '.join(expressions(kind))},)"
+                case _:
+                    yield f"a{next(places)}"
 
     names = ", ".join(f"a{place}" for place in range(len(parameters)))
     entry = eval(f"lambda {names}: kernel({', '.join(expressions(types))})", scope)
@@ -146,7 +144,7 @@ def _compile(function: Any, types: Any, dtypes: list[np.dtype[Any]]) -> Any:
 def _register(function: Any) -> None:
     from numba.extending import register_jitable
 
-    register_jitable(forceinline=True, **_OPTIONS)(function)
+    register_jitable(forceinline=True, **_inlined.get(function, _OPTIONS))(function)
 
 
 @functools.cache

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from colorseg.classifiers import Classifier
-from colorseg.core.light import Light, Palette, View
+from colorseg.core.light import Light, View
+from colorseg.core.light_fit import Palette
 
 TRUSTED_EXPOSURE, TRUSTED_IMBALANCE = 2.0, 1.5  # factors; a larger correction gets a warning
 TRUSTED_SLOPE = 0.25  # of the shading's logarithm, from the centre to a side

@@ -8,7 +8,8 @@ from colorseg.classifiers.reference import Reference
 from colorseg.core.arrays import Array, FloatImage
 from colorseg.core.classes.colours import ColourSample
 from colorseg.core.classes.gamut import Gamut
-from colorseg.core.light import CLIPPED, LIT, Light, Palette
+from colorseg.core.light import CLIPPED, LIT, Light
+from colorseg.core.light_fit import Palette
 from colorseg.core.patches import MARGIN, SIDE
 from colorseg.train.sample import Sample
 

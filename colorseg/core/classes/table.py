@@ -13,6 +13,7 @@ from colorseg.core.light import Light
 
 _CHUNK = 1 << 13  # colours that are worked out together, within the cache
 _STRETCH = 1024  # pixels that are looked up together, likewise
+_CODE = np.uint32(0xFFFFFF)  # of a word, the red, green and blue of one pixel
 f32 = np.float32  # a plain literal would turn a kernel's arithmetic into float64
 
 
@@ -29,14 +30,15 @@ class ColourTable:
         down, across = undoing(pixels, light, origin)
         found = np.empty(pixels.shape, np.uint16)
         misses = np.empty((found.size, 2), np.uint32)
-        work = np.empty(3 * _STRETCH, np.uint8), np.empty(_STRETCH, np.uint32)
-        count = _look_up(pixels.flat(), down, across, self._entries, work, found, misses)
+        stretch = np.empty(3 * _STRETCH + 1, np.uint8)
+        words: Array = np.ndarray(_STRETCH, "<u4", stretch, strides=3)  # one from each pixel on
+        count = _look_up(pixels.flat(), down, across, self._entries, stretch, words, found, misses)
         if count:
             places, codes = misses[:count].T
             ordered = np.sort(codes)
             new = ordered[np.r_[True, ordered[1:] != ordered[:-1]]]
             for part in np.split(new, range(_CHUNK, len(new), _CHUNK)):
-                levels = part[:, None] >> np.array([16, 8, 0], np.uint32) & 255
+                levels = part[:, None] >> np.array([0, 8, 16], np.uint32) & 255
                 self._entries[part] = self._function(levels.astype(np.float32))
             found.ravel()[places] = self._entries[codes]
         return found
@@ -78,24 +80,26 @@ def _across(light: Light, left: int, width: int, scale: float) -> FloatImage:
 @Kernel
 def _look_up(
     values: Array, down: FloatImage, across: FloatImage, table: Array,
-    work: tuple[Array, Array], found: Array, misses: Array,
+    levels: Array, words: Array, found: Array, misses: Array,
 ) -> int:  # fmt: skip
+    """List the place and code of each pixel that the table lacks, and count them."""
     height, width = found.shape
-    levels, codes = work
     count = 0
-    for y in range(height):
-        for left in range(0, width, _STRETCH):
-            size, factor, factors = min(_STRETCH, width - left), down[y], across[3 * left :]
-            row, out = values[3 * (width * y + left) :], found[y, left:]
+    for left in range(0, width, _STRETCH):
+        size, factors = min(_STRETCH, width - left), across[3 * left :]
+        for y in range(height):
+            row, factor, out = values[3 * (width * y + left) :], down[y], found[y, left:]
             for i in range(3 * size):
                 level = f32(row[i]) * factors[i] * factor + f32(0.5)
                 level = level if level > f32(0) else f32(0)  # NaN too
                 levels[i] = np.int32(level if level < f32(255) else f32(255))
             for x in range(size):
-                codes[x] = levels[3 * x] << 16 | levels[3 * x + 1] << 8 | levels[3 * x + 2]
+                out[x] = table[words[x] & _CODE]
+            is_any_missing = False
             for x in range(size):
-                out[x] = entry = table[codes[x]]
-                if entry == 0:
-                    misses[count, 0], misses[count, 1] = width * y + left + x, codes[x]
+                is_any_missing |= out[x] == 0
+            for x in range(size if is_any_missing else 0):
+                if out[x] == 0:
+                    misses[count, 0], misses[count, 1] = width * y + left + x, words[x] & _CODE
                     count += 1
     return count
