@@ -137,7 +137,7 @@ def transform(folder, **environment):
 def test_first_runs_at_once_and_a_damaged_kernel_cache(lab):
     processes = [transform(f"out{i}", NUMBA_CACHE_DIR="cache") for i in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
-    (path,) = Path("cache").rglob("*.o")
+    path = min(Path("cache").rglob("*.o"))
     whole = path.read_bytes()
     for folder, damaged in (("out3", b""), ("out4", whole[:-200] + bytes(200))):
         path.write_bytes(damaged)
