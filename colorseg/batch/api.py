@@ -70,8 +70,7 @@ def run_batch(
         shard: (I, N), as `--shard I/N`.
         on_image: Called as each image is finished, with its rows and the number of images. In a
             `dry_run`, an image that would be done has one row: `pending`, without a message.
-        settings: The keywords of `colorseg.detect` or `colorseg.transform`, such as `min_area`,
-            and `pixel_size`.
+        settings: The options that change the results, such as `min_area` or `pixel_size`.
 
     The other keywords are the options of the command; see docs/commands.md.
 

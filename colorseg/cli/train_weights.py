@@ -38,9 +38,9 @@ def command(
 ) -> None:
     """Learn a model for signal-to-noise images or for edges.
 
-    It weights twelve colour planes, such as red or hue, so that their sum varies least over the
-    examples. Use it for detect --save snr, chi2 or fused, or to find one kind of edge. For areas
-    and counts, use fit.
+    It weights twelve colour channels, such as red or saturation, so that their sum varies least
+    over the examples. Use it for detect --save snr, chi2 or fused, or to find one kind of edge.
+    For areas and counts, use fit.
 
     INPUT is an image, a folder, or - for paths on standard input.
 
