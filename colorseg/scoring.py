@@ -11,7 +11,8 @@ import numpy as np
 
 from colorseg.core.arrays import Mask
 from colorseg.errors import ColorsegError, FileError, UsageError, blame
-from colorseg.io.formats.image import ImageLike, MaskImage, name_of, open_mask
+from colorseg.io.formats.image import ImageLike, name_of
+from colorseg.io.formats.mask import MaskImage, open_mask
 from colorseg.io.formats.search import Found
 from colorseg.io.outputs import record
 from colorseg.io.regions import Matcher, Region, Roi, RoiLike, Rois, Within, drawn

@@ -128,6 +128,11 @@ def test_plain_masks_of_each_type():
         mask_of(save("none.png", np.full(BOX.shape, 2)))
 
 
+def test_a_mask_that_is_scored_may_have_black_anywhere_in_its_palette():
+    for values, palette in ((~BOX, [WHITE, BLACK]), (BOX, [BLACK, WHITE]), (BOX, [WHITE] * 256)):
+        assert colorseg.evaluate(save("mask.png", values, palette), BOX)["dice"] == 1
+
+
 @given(st.integers(0, 999))
 def test_the_parts_of_a_label_image_match_scipy(small_blocks, seed):
     labels = ndimage.label(np.random.default_rng(seed).random((2, 60, 80)) < 0.02)[0]

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 
 from colorseg import ColorsegError
 from colorseg.io.formats import jpeg
-from colorseg.io.formats.image import Reading, open_image, open_mask
+from colorseg.io.formats.image import Reading, open_image
+from colorseg.io.formats.mask import open_mask
 from tests.reading import RGB, check, read, refused, retag
 
 
@@ -88,7 +89,7 @@ def test_black_margins_are_no_damage():
         check("a.tif", RGB * shown[..., None])
     tifffile.imwrite("mask.tif", np.uint8(y * 70 + x < 2000) * 255)
     with open_mask("mask.tif") as mask:
-        assert mask.frame.shape == (50, 70)
+        assert mask.read(0, mask.frame).sum() == 2000
 
 
 @pytest.mark.parametrize("name", ["a.webp", "a.avif"])

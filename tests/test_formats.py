@@ -344,7 +344,10 @@ def test_an_unflagged_page_is_passed_over_only_if_it_is_a_copy(cells, side):
         small = PIL.Image.fromarray(picture).resize(side, PIL.Image.Resampling.LANCZOS)
         tifffile.imwrite("a.tif", cells[0], metadata=None)
         tifffile.imwrite("a.tif", np.asarray(small), metadata=None, append=True)
-        check("a.tif", cells[0]) if picture is cells[0] else refused("a.tif", "differ in size")
+        if picture is cells[0]:
+            check("a.tif", cells[0])
+        else:
+            refused("a.tif", "differ in size")
 
 
 def test_sparse_or_dim_pages_are_not_taken_for_copies():

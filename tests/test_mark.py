@@ -22,7 +22,7 @@ from scipy import ndimage
 from werkzeug.test import Client
 
 import colorseg
-from colorseg.io.formats import revisited
+from colorseg.io.formats import window_cache
 from colorseg.io.formats.image import Reading, open_image
 from colorseg.io.model_file import to_bytes
 from colorseg.io.outputs.qupath import Place
@@ -330,13 +330,13 @@ def test_the_worst_image_is_offered_and_an_unreadable_one_is_not(monkeypatch):
 
 
 def test_the_cache_of_windows_is_bounded_and_follows_the_file(monkeypatch):
-    monkeypatch.setattr(revisited, "_MOST_BYTES", 250)
-    cache, decoded = revisited.WindowCache(), []
+    monkeypatch.setattr(window_cache, "_MOST_BYTES", 250)
+    cache, decoded = window_cache.WindowCache(), []
     for key in "abacab":
         cache.get(key, lambda key=key: decoded.append(key) or (np.zeros(100, np.uint8), None))
     assert decoded == list("abcb")
     for level in (10, 20):
         time.sleep(0.02)
         tifffile.imwrite("x.tif", np.full((64, 64, 3), level, np.uint8), tile=(16, 16))
-        with open_image(revisited.Revisited("x.tif", cache), Reading()) as image:
+        with open_image(window_cache.CachedPath("x.tif", cache), Reading()) as image:
             assert (image.read(0, Window(0, 0, 4, 4)).values == level).all()

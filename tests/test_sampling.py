@@ -60,7 +60,7 @@ def test_what_is_decoded_whole_is_decoded_once(tmp_path, large, decoded, rows, l
         sample = image.sample(0)
         for block in tiles.blocks(image, 0, 0, Workers()):
             assert np.array_equal(block.pixels.values, large[block.core.within(image.frame)])
-    assert len(decoded) == len(set(decoded))
+    assert decoded and len(decoded) == len(set(decoded))
     for source in (tmp_path / "raw.tif", large[:rows]):
         with open_image(source, Reading()) as image:
             assert np.array_equal(image.sample(0).pixels.values, sample.pixels.values)

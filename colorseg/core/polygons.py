@@ -28,7 +28,7 @@ class Polygon:
 
     @classmethod
     def of_mask(cls, inside: Mask, left: float, top: float) -> "Polygon":
-        """The outline of a mask whose first pixel is at (left, top)."""
+        """The outline of a mask whose first pixel is at (left, top). Only upright sides matter."""
         y, x = np.nonzero(np.diff(inside, prepend=False, append=False))
         polygon = cls([])
         polygon._set_sides(np.stack([x + left, y + top, x + left, y + top + 1], axis=1))
@@ -43,11 +43,15 @@ class Polygon:
         self._sides = np.ascontiguousarray((sides - 0.5).T)  # x0, y0, x1, y1, from pixel centres
 
     def fill(self, top: int, left: int, height: int, width: int) -> Mask:
-        """The pixels of a window that are inside."""
+        """The pixels of a window that are inside.
+
+        A scanline fill: each crossing of a side with a row flips the pixels to its right.
+        """
         above = self._sides[1::2] <= top - 1
         below = self._sides[1::2] > top + height - 1
         sides = self._sides[:, ~(above.all(axis=0) | below.all(axis=0))]
         first, end = np.clip(np.ceil(np.sort(sides[1::2], axis=0)) - top, 0, height).astype(int)
+        # A side crosses the window's rows from `first` to before `end`.
         flips = np.zeros((height, width + 1), np.uint8)
         total = np.cumsum(end - first)
         cuts = np.searchsorted(total, range(0, total[-1] if len(total) else 0, _CROSSINGS_AT_ONCE))

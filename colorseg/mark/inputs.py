@@ -11,8 +11,8 @@ from typing import Any
 from colorseg.classifiers import ClassModel
 from colorseg.errors import blame
 from colorseg.io.formats.image import Image, open_image
-from colorseg.io.formats.revisited import Revisited, WindowCache
 from colorseg.io.formats.search import Found
+from colorseg.io.formats.window_cache import CachedPath, WindowCache
 from colorseg.io.regions import Matcher, Region, Roi, Within
 from colorseg.pipeline.settings import Settings
 from colorseg.train.fit import fit
@@ -89,5 +89,5 @@ class Inputs:
         return FitCall([item.path for item in items], {"marks": marks, **limits, **self._options})
 
 
-def _source(path: str, cache: WindowCache | None) -> str | Revisited:
-    return Revisited(path, cache) if cache else path
+def _source(path: str, cache: WindowCache | None) -> str | CachedPath:
+    return CachedPath(path, cache) if cache else path

@@ -10,7 +10,7 @@ import numpy as np
 from colorseg.core.arrays import Array, Pixels
 from colorseg.core.scene import brightness
 from colorseg.errors import ColorsegError, UsageError
-from colorseg.io.formats.revisited import WindowCache
+from colorseg.io.formats.window_cache import WindowCache
 from colorseg.io.outputs.qupath import Place
 from colorseg.io.outputs.thumbnails import Lattice
 from colorseg.mark.inputs import Inputs

@@ -14,7 +14,7 @@ import numpy as np
 
 from colorseg.classifiers import ClassModel
 from colorseg.errors import ColorsegError, FileError
-from colorseg.io.formats.revisited import WindowCache
+from colorseg.io.formats.window_cache import WindowCache
 from colorseg.io.model_file import to_bytes
 from colorseg.io.outputs import atomic
 from colorseg.mark.folder import MarksFolder

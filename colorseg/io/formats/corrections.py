@@ -11,12 +11,12 @@ import numpy as np
 
 from colorseg.core.arrays import Array, Pixels
 from colorseg.errors import ColorsegError, blame
+from colorseg.io.formats import icc
 from colorseg.io.formats.image import Correction, Image, ImageLike, Reading, name_of, open_image
 from colorseg.io.formats.views import SLIDE_PIXELS
 
 FLAT_WHITE = 240.0  # the level that the empty field gets if training used a flat field too
 _UNLIT = 0.05  # of the flat field's bright level; darker pixels are outside the field of view
-_SAME_COLOURS = 1  # levels; profiles that differ by no more are the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Flat:
         return hashlib.sha256(np.ascontiguousarray(self.pixels.values).data).hexdigest()[:16]
 
     def divide(self, to_white: bool, pixels: Pixels, place: Any) -> Pixels:
-        """Even out the field; with `to_white`, also make the empty field FLAT_WHITE."""
+        """pixel × bright / flat. With `to_white`, FLAT_WHITE takes the place of `bright`."""
         flat = self.pixels[place]
         lit = (flat.values > _UNLIT * self.bright).all(axis=-1) & flat.valid_mask()
         white = FLAT_WHITE / self.pixels.scale if to_white else self.bright
@@ -64,8 +64,8 @@ def corrected(image: Image, profile: bytes | None, flat: Flat | None, to_white: 
             height, width = flat.pixels.shape
             raise ColorsegError(f"it is not of the size of --flat {flat.name}, {width}x{height}")
         corrections.append(functools.partial(flat.divide, to_white))
-    if profile is not None and _differ(own := image.icc_profile or b"", profile):
-        corrections.append(lambda pixels, place: _converted(pixels, own, profile))
+    if profile is not None and icc.profiles_differ(own := image.icc_profile or b"", profile):
+        corrections.append(lambda pixels, place: icc.convert(pixels, own, profile))
     return image.with_corrections(corrections)
 
 
@@ -84,44 +84,5 @@ def _read_flat(source: ImageLike, reading: Reading) -> Flat:
 
 @functools.lru_cache(1)
 def _read_flat_once(path: str, changed: int, reading: Reading) -> Flat:
+    """`changed` is part of the cache's key."""
     return _read_flat(path, reading)
-
-
-@functools.lru_cache(16)
-def _differ(source: bytes, target: bytes) -> bool:
-    """Whether converting between two profiles changes colours.
-
-    A file without a profile is sRGB beside a display's profile. Beside a scanner's, which is a
-    look-up table, it is an export from that scanner: slide viewers drop the profile unapplied.
-    """
-    is_rgb = all(profile[16:20] in (b"", b"RGB ") for profile in (source, target))
-    is_export = not (source and target) and b"A2B0" in (source + target)[:1024]
-    if source == target or not is_rgb or is_export:
-        return False
-    grid = np.uint8(np.indices((6, 6, 6)).reshape(3, -1).T * 51)
-    converted = _converted(Pixels(np.ascontiguousarray(grid)), source, target).values
-    return bool(np.abs(converted - grid.astype(int)).max() > _SAME_COLOURS)
-
-
-def _converted(pixels: Pixels, source: bytes, target: bytes) -> Pixels:
-    import imagecodecs
-
-    if not pixels.values.size:
-        return pixels
-    values, scale = pixels.values, pixels.scale
-    if values.dtype != np.uint8 or scale != 1:
-        levels = np.nan_to_num(pixels.levels()).clip(0, 255)
-        values, scale = (levels * 257 + 0.5).astype(np.uint16), 1 / 257
-    source, target = (profile or imagecodecs.cms_profile("srgb") for profile in (source, target))
-    try:
-        converted = imagecodecs.cms_transform(
-            np.ascontiguousarray(values).reshape(1, -1, 3),
-            source,
-            target,
-            colorspace="rgb",
-            outcolorspace="rgb",
-            intent=imagecodecs.CMS.INTENT.RELATIVE_COLORIMETRIC,
-        )
-    except imagecodecs.CmsError:
-        raise ColorsegError("its colour profile, or the model's, is damaged") from None
-    return Pixels(converted.reshape(values.shape), scale, pixels.valid)

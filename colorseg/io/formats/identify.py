@@ -14,7 +14,7 @@ from colorseg.io.formats.raster import Raster
 _READ = """.tif .tiff .btf .tf2 .tf8 .svs .ndpi .qptiff .lsm .stk .png .jpg .jpeg .jpe .jfif .bmp
     .webp .avif"""
 _NEED_EXTRAS = {".heic", ".heif", ".hif", ".czi", ".nd2", ".lif", ".mrxs", ".scn", ".bif", ".dcm"}
-_HELPER_PIXELS = 30_000_000  # take as much memory as a helper process at work
+_HELPER_PIXELS = 30_000_000  # a helper process at work takes the memory of so many pixels
 _REFUSED = {
     ".vsi": "Olympus VSI is not supported; export it as OME-TIFF from cellSens or QuPath",
     """.dng .cr2 .cr3 .crw .nef .nrw .arw .sr2 .srf .raf .orf .rw2 .rwl .pef .srw .x3f .3fr .iiq
@@ -122,5 +122,5 @@ def open_scenes(path: str, stack: ExitStack, picking_channels: bool) -> Sequence
 
 
 def _first_bytes(file: io.BufferedReader) -> bytes:
-    """Past the file's buffer: with anything in that, reading the whole file would copy it twice."""
+    """Leaves the file's buffer empty. Else reading the whole file would copy it twice."""
     return os.pread(file.fileno(), 132, 0)

@@ -10,7 +10,7 @@ from colorseg.tiles import Window
 
 class ArrayRaster(Raster):
     def __init__(
-        self, samples: Array, colours: Colours, alpha: bool, palette: Any = None, **header: Any
+        self, samples: Array, colours: Colours, *, alpha: bool, palette: Any = None, **header: Any
     ) -> None:
         """`samples` is (..., height, width, n); leading axes are a stack. The last is `alpha`."""
         *stack, height, width, count = samples.shape

@@ -39,7 +39,7 @@ def parse_pixel_size(given: str | float) -> float:
 
 
 def from_resolution_tag(x: float, y: float, unit: str) -> Size:
-    """From the pixels per unit that any program may write: believed only if too fine for print."""
+    """From pixels per unit. Any program may write those, so they count only if finer than print."""
     size = from_pixels_per_unit(x, y, unit, unit)
     return size if size and round(_dpi(max(size))) > _FINEST_PRINT_DPI else None
 

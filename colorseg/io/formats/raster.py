@@ -38,9 +38,9 @@ class Header:
     axes: str = ""  # a letter for each of those
     orientation: int = 1  # as in EXIF and TIFF
     pixel_size: tuple[float, float] | None = None  # width and height, in micrometres
-    segment: tuple[int, int] = (1, 1)  # height and width of what is decoded at once
+    segment: tuple[int, int] = (1, 1)  # height and width of a strip or tile; (1, 1) if in memory
     is_raw: bool = False  # its rows need no decoding
-    segment_parts: int = 1  # the reader caches segments, so stream each in this many columns
+    segment_parts: int = 1  # read each tile in so many columns; the library caches the tile
     lossy: bool = False
     icc_profile: bytes | None = None
     is_tiff: bool = False

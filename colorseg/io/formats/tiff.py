@@ -20,7 +20,7 @@ from colorseg.io.formats.raster import (
     pick,
 )
 from colorseg.io.formats.tiff_page import JPEG
-from colorseg.io.formats.tiff_stack import Stack, find_stacks
+from colorseg.io.formats.tiff_stack import NO_DIRECTORY, Stack, find_stacks
 from colorseg.io.formats.truncation import check_not_zero_filled
 from colorseg.tiles import Window
 
@@ -35,20 +35,22 @@ _COLOURS: dict[int, Colours] = {
     PHOTOMETRIC.PALETTE: "palette",
     PHOTOMETRIC.SEPARATED: "CMYK",
 }
+# Tags by number, as tifffile is slow to find one by name.
+_ORIENTATION, _X_RESOLUTION, _Y_RESOLUTION, _RESOLUTION_UNIT, _XMP = 274, 282, 283, 296, 700
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 
 
 def parse(file: io.BufferedReader) -> TiffFile:
     tiff = TiffFile(file)
     if not tiff.pages:
-        raise ColorsegError("the file is cut short: a TIFF directory is missing")
+        raise ColorsegError(NO_DIRECTORY)
     return tiff
 
 
 def needs_openslide(tiff: TiffFile) -> bool:
     """Whether the pages overlap or are placed by metadata: Leica, Ventana, Philips, Trestle."""
     page = tiff.pages.first
-    is_ventana = page.is_bif or b"<iScan" in bytes(page.tags.valueof(700, b"")[:4096])
+    is_ventana = page.is_bif or b"<iScan" in bytes(page.tags.valueof(_XMP, b"")[:4096])
     return is_ventana or page.is_scn or page.is_philips or page.software.startswith("MedScan")
 
 
@@ -99,7 +101,7 @@ class TiffRaster(Raster):
             full_scale=_full_scale(page, int(stack.ome.get("SignificantBits", 0))),
             stack=pages.shape[:-1],
             axes=axes,
-            orientation=int(page.tags.valueof(274, 1)),
+            orientation=int(page.tags.valueof(_ORIENTATION, 1)),
             pixel_size=pixel_size.from_ome(stack.ome.attrib) or _pixel_size(tiff, page),
             segment=stack.first.segment,
             is_raw=stack.first.is_raw,
@@ -160,12 +162,11 @@ def _full_scale(page: TiffPage, significant_bits: int) -> int | None:
 def _pixel_size(tiff: TiffFile, page: TiffPage) -> pixel_size.Size:
     if tiff.is_svs and (size := pixel_size.from_aperio(page.description)):
         return size
-    if 282 not in page.tags:  # XResolution
+    if (across := page.tags.valueof(_X_RESOLUTION)) is None:
         return None
-    across = page.tags.valueof(282)
-    x, y = (n / d if d else 0 for n, d in (across, page.tags.valueof(283, across)))
+    x, y = (n / d if d else 0 for n, d in (across, page.tags.valueof(_Y_RESOLUTION, across)))
     imagej = tiff.imagej_metadata or {}
     if unit := imagej.get("unit"):
         return pixel_size.from_pixels_per_unit(x, y, unit, imagej.get("yunit", unit))
-    unit = _RESOLUTION_UNITS.get(page.tags.valueof(296, 2), "")
+    unit = _RESOLUTION_UNITS.get(page.tags.valueof(_RESOLUTION_UNIT, 2), "")
     return pixel_size.from_resolution_tag(x, y, unit)

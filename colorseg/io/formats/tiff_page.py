@@ -13,8 +13,9 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TIFF, TiffPage
 
 from colorseg.core.arrays import Array, Mask
 from colorseg.errors import ColorsegError
-from colorseg.io.formats import jpeg
+from colorseg.io.formats import jpeg, ycbcr
 from colorseg.io.formats.raster import check_decodable, check_sides
+from colorseg.io.formats.truncation import CUT_SHORT
 from colorseg.io.formats.whole import read_header
 from colorseg.tiles import Window
 
@@ -26,16 +27,17 @@ _PILLOW_FORMATS: dict[int, str] = {
     **dict.fromkeys((33003, 33004, 33005, 34712), "JPEG2000"),
 }
 _MOST_PADDING = 4096 * 4096  # pixels by which a tile or its stream may exceed what it is to hold
-_CUT = "the file is cut short: image data is missing"
+_JPEG2000_START, _SECOND_SUBSAMPLING = b"\xff\x4f\xff\x51", 46  # SOC and SIZ; XRsiz in that
 
 
 class PageReader:
     """Decodes windows of one page, from any thread."""
 
     def __init__(self, page: TiffPage, shift: int = 0) -> None:
-        """`shift` finds the planes that ImageJ stores behind a page, without a directory."""
+        """`shift` is in bytes, to a plane that ImageJ stores behind the page with no directory."""
         self.page, self._shift = page, shift
         self._fd = page.parent.filehandle.fileno()
+        # Samples are stored in `_layers` separate planes, or as `_samples` interleaved ones.
         self._layers, depth, self._height, self._width, self._samples = page.shaped
         if depth > 1 or page.dtype is None or page.compression == COMPRESSION.OJPEG:
             raise ColorsegError("old-style JPEG, volumes and mixed sample types are not supported")
@@ -49,7 +51,7 @@ class PageReader:
         self.is_raw = page.is_final and not page.is_tiled and not self._subsampling
         if not self.is_raw:
             check_decodable(*self._segment)
-            self._check_claim(*self._segment)
+            self._check_padding(*self._segment)
             self._decode = page.decode  # now, as its first use moves the file's position
 
     @property
@@ -88,14 +90,14 @@ class PageReader:
         page = self.page
         counts = page.databytecounts
         if min(len(counts), len(page.dataoffsets)) < self._layers * self._down * self._across:
-            raise ColorsegError(_CUT)
+            raise ColorsegError(CUT_SHORT)
         end = max(map(operator.add, page.dataoffsets, counts)) + self._shift
         if end > page.parent.filehandle.size or not (any(counts) if page.is_tiled else all(counts)):
-            raise ColorsegError(_CUT)
+            raise ColorsegError(CUT_SHORT)
         if page.is_final and not self._subsampling and sum(counts) < page.nbytes:
-            raise ColorsegError(_CUT)
+            raise ColorsegError(CUT_SHORT)
 
-    def _check_claim(self, height: int, width: int) -> None:
+    def _check_padding(self, height: int, width: int) -> None:
         """Refuse a tile, or the stream in one, that is far larger than the pixels that it holds."""
         held = min(self._segment[0], self._height) * min(self._segment[1], self._width)
         if height * width > held + _MOST_PADDING:
@@ -110,7 +112,7 @@ class PageReader:
             skipped = (index * self._height + window.top) * layer[0].nbytes
             offset = self.page.dataoffsets[0] + self._shift + skipped
             if os.preadv(self._fd, [layer.data], offset) < layer.nbytes:
-                raise ColorsegError(_CUT)
+                raise ColorsegError(CUT_SHORT)
         if not np.dtype(self.page.parent.byteorder + self._dtype.char).isnative:
             rows.byteswap(inplace=True)
         rows = rows[:, :, window.left : window.right]
@@ -120,13 +122,14 @@ class PageReader:
         page = self.page
         if page.compression in JPEG:
             if page.jpegheader is None and data.rfind(jpeg.END_MARKER) < 0:
-                raise ColorsegError(_CUT)
+                raise ColorsegError(CUT_SHORT)
             frame = jpeg.read_frame(page.jpegheader or data)
-            self._check_claim(frame.height, frame.width)
+            self._check_padding(frame.height, frame.width)
         elif kind := _PILLOW_FORMATS.get(page.compression):
-            self._check_claim(*read_header(io.BytesIO(data), kind).size[::-1])
+            self._check_padding(*read_header(io.BytesIO(data), kind).size[::-1])
         if self._subsampling:
-            return self._expand_chroma(data, *self._subsampling)
+            data = TIFF.DECOMPRESSORS[page.compression](data)
+            return ycbcr.expand_chroma(data, self._segment[1], *self._subsampling)
         tables, header = page.jpegtables, page.jpegheader
         segment, _, _ = self._decode(data, index, jpegtables=tables, jpegheader=header)
         assert segment is not None
@@ -145,43 +148,14 @@ class PageReader:
             raise ColorsegError("this kind of subsampled YCbCr is not supported")
         return across, down
 
-    def _expand_chroma(self, data: bytes, across: int, down: int) -> Array:
-        """Each unit is a rectangle of luma samples, then one Cb and one Cr."""
-        size, columns = across * down + 2, math.ceil(self._segment[1] / across)
-        raw = np.frombuffer(TIFF.DECOMPRESSORS[self.page.compression](data), np.uint8)
-        units = raw[: len(raw) // (size * columns) * size * columns].reshape(-1, columns, size)
-        out = np.empty((len(units), down, columns, across, 3), np.uint8)
-        out[..., 0] = units[..., :-2].reshape(-1, columns, down, across).swapaxes(1, 2)
-        out[..., 1:] = units[:, None, :, None, -2:]
-        return out.reshape(len(units) * down, -1, 3)
-
     def _to_rgb(self, samples: Array, segment: bytes) -> Array:
         """Convert the YCbCr that the codecs leave. `segment` is any one, as it is stored."""
         page = self.page
         if page.compression == COMPRESSION.APERIO_JP2000_YCBC:
             # imagecodecs itself converts a stream whose second component is subsampled.
-            converted = segment[:4] == b"\xff\x4f\xff\x51" and segment[46] > 1
+            converted = segment[:4] == _JPEG2000_START and segment[_SECOND_SUBSAMPLING] > 1
         else:
             converted = page.photometric != PHOTOMETRIC.YCBCR or (
                 page.compression in JPEG and self._layers == 1
             )
-        if converted:
-            return samples
-        if samples.dtype != np.uint8 or samples.shape[-1] != 3:
-            raise ColorsegError("YCbCr is supported with three 8-bit samples only")
-        red, green, blue = self._rationals(529, (0.299, 0.587, 0.114))
-        black, white = self._rationals(532, (0, 255, 128, 255, 128, 255)).reshape(3, 2).T
-        from_cb, from_cr = 2 - 2 * blue, 2 - 2 * red
-        matrix = [
-            [1, 1, 1],
-            [0, -from_cb * blue / green, from_cb],
-            [from_cr, -from_cr * red / green, 0],
-        ]
-        mix = (np.array([255, 127, 127]) / (white - black))[:, None] * matrix
-        rgb = samples.astype(np.float32) @ mix.astype(np.float32)
-        rgb += (0.5 - black @ mix).astype(np.float32)
-        return np.asarray(np.clip(rgb, 0, 255, out=rgb), np.uint8)
-
-    def _rationals(self, code: int, default: tuple[float, ...]) -> Array:
-        value = np.array(self.page.tags.valueof(code, default), float)
-        return value if len(value) == len(default) else value[::2] / value[1::2]
+        return samples if converted else ycbcr.to_rgb(samples, page)

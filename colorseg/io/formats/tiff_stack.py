@@ -12,8 +12,10 @@ from tifffile import TiffFile, TiffPage, TiffPageSeries
 
 from colorseg.core.arrays import Array
 from colorseg.errors import ColorsegError
-from colorseg.io.formats.thumbnails import is_reduced_copy
 from colorseg.io.formats.tiff_page import PageReader
+from colorseg.io.formats.tiff_thumbnails import is_reduced_copy
+
+NO_DIRECTORY = "the file is cut short: a TIFF directory is missing"
 
 _SLIDES = ("svs", "ndpi", "qpi")  # their formats define which pages are labels and thumbnails
 _THUMBNAIL = re.compile("thumbnail|preview", re.IGNORECASE)
@@ -36,8 +38,8 @@ class Stack:
 def find_stacks(tiff: TiffFile) -> list[Stack]:
     """The scenes of a file. A page is left out only if it is flagged or shown to be a copy."""
     count = len(tiff.pages)
-    if not count or _chain_is_broken(tiff):
-        raise ColorsegError("the file is cut short: a TIFF directory is missing")
+    if _chain_is_broken(tiff):
+        raise ColorsegError(NO_DIRECTORY)
     first = tiff.pages.first
     ome = ElementTree.fromstring(first.description) if tiff.is_ome else ElementTree.Element("OME")
     if _spans_files(ome):
@@ -71,7 +73,7 @@ def find_stacks(tiff: TiffFile) -> list[Stack]:
 
 
 def _ome_stacks(tiff: TiffFile, ome: ElementTree.Element) -> list[Stack]:
-    """Each Image element is a scene. One with a pixel size of its own is taken at its word."""
+    """Each Image element is a scene. One that states its pixel size is no unnamed thumbnail."""
     images = [
         image for image in ome.iterfind("{*}Image") if image.find(".//{*}TiffData") is not None
     ]
@@ -91,10 +93,9 @@ def _ome_stacks(tiff: TiffFile, ome: ElementTree.Element) -> list[Stack]:
 
 
 def _is_copy(stack: Stack, stacks: list[Stack]) -> bool:
-    """Whether each of its pages is a reduced copy of a page of the next larger size."""
+    """Whether each of its pages is a reduced copy of some larger page."""
     area = _area(stack.first.page)
-    sizes = [size for other in stacks if (size := _area(other.first.page)) > area]
-    larger = [p for other in stacks if _area(other.first.page) in sizes for p in other.pages.flat]
+    larger = [p for other in stacks if _area(other.first.page) > area for p in other.pages.flat]
 
     def originals(copy: PageReader) -> list[PageReader]:
         """The likeliest first: close in size, then close in the file."""

@@ -11,10 +11,13 @@ import numpy as np
 
 from colorseg.errors import ColorsegError
 
+CUT_SHORT = "the file is cut short: image data is missing"
+
 _WORD = 8  # bytes, which hold at least one whole sample
 _LEAST_MISSING = 2  # words of the broken row
 _LEAST_FILLED = 0.9  # share of the words above them
 _MASK_VALUES = 4  # data with no more byte values than this is no photograph
+_MASK_SAMPLE = 1 << 16  # bytes in which those values are counted
 _LONGEST_ZEROS = 64  # bytes with which compressed data may end
 _ZEROS = "the file is cut short: its pixels give way to zeros"
 
@@ -22,8 +25,8 @@ _ZEROS = "the file is cut short: its pixels give way to zeros"
 def check_not_zero_filled(fd: int, blocks: Iterable[tuple[int, int, int]]) -> None:
     """Raise if the file's data ends in the middle of a row of a picture.
 
-    Nothing in such an uncompressed file is malformed, and black is a colour. What gives it away is
-    that the row above carries on to the edge.
+    Zeros are valid black pixels. They are taken for missing data if they begin within a row and
+    last to the end of the file, while the row above is not black in those columns.
 
     Args:
         blocks: The offset, the length and the bytes per row of each run of uncompressed rows.
@@ -32,16 +35,16 @@ def check_not_zero_filled(fd: int, blocks: Iterable[tuple[int, int, int]]) -> No
     end = _end_of_data(fd, size)
     if size - end < _LEAST_MISSING * _WORD:
         return
-    start = size
+    first = size  # the offset of the first pixel
     for offset, length, row_bytes in blocks:
-        start = min(start, offset)
+        first = min(first, offset)
         if offset < end < offset + length and end >= row_bytes:
             words = (offset - end) % row_bytes // _WORD
             if words < _LEAST_MISSING:
                 return
             above = os.pread(fd, words * _WORD, end - row_bytes)
             filled = np.frombuffer(above, np.uint64) != 0
-            start = max(start, end - (1 << 16))
+            start = max(first, end - _MASK_SAMPLE)
             is_mask = len(set(os.pread(fd, end - start, start))) <= _MASK_VALUES
             if filled[-1] and filled.mean() >= _LEAST_FILLED and not is_mask:
                 raise ColorsegError(_ZEROS)
@@ -62,7 +65,7 @@ def check_boxes(data: bytes) -> None:
         size, kind, long_size = struct.unpack_from(">I4sQ", data, position)
         position += max(long_size if size == 1 else size or len(data) - position, 8)
         if kind == b"mdat" and position > len(data):
-            raise ColorsegError("the file is cut short: image data is missing")
+            raise ColorsegError(CUT_SHORT)
 
 
 def _end_of_data(fd: int, end: int) -> int:

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from colorseg.errors import FileError, blame
-from colorseg.io.formats.image import open_mask
+from colorseg.io.formats.mask import open_mask
 from colorseg.io.formats.search import Found
 from colorseg.io.regions import drawn
+from colorseg.io.regions.file_names import is_roi_name
 from colorseg.io.regions.labels import LabelImage
-from colorseg.io.regions.matching import Matcher, is_roi_name
+from colorseg.io.regions.matching import Matcher
 from colorseg.io.regions.roi import Roi, RoiLike
 
 _AUTOMATIC_NAME = re.compile(r"(\d{4,}(-\d+)+)?")  # ImageJ names an ROI after its position
@@ -26,9 +27,6 @@ def class_names(given: RoiLike, inputs: Sequence[Found] | None = None) -> list[s
     `Roi.select` takes each of them. A shape without a class gives its name, and a label image
     its values. QuPath's `Ignore*` and labelme's `__ignore__` and `_background_` are called
     `ignore` and `background`. With `inputs`, only the files of those images are read.
-
-    >>> class_names("annotations/")  # doctest: +SKIP
-    ['lesion', 'leaf', 'ignore']
     """
     roi = Roi.parse(given)
     if roi.value is not None:

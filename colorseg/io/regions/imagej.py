@@ -48,13 +48,13 @@ def _members(file: IO[bytes], most_bytes: int) -> Iterator[tuple[str, bytes]]:
 
 
 def _shape(data: bytes, number: int, default_name: str = "") -> Shape:
-    _check_whole(data)
+    _check_complete(data)
     roi = ImagejRoi.frombytes(data)
     position = (n - 1 if n > 0 else None for n in (roi.t_position, roi.z_position, roi.position))
     return Shape(_figures(roi), number, roi.name or default_name, position=Position(*position))
 
 
-def _check_whole(data: bytes) -> None:
+def _check_complete(data: bytes) -> None:
     """The slice and the name follow the outline, and roifile passes over their absence."""
     if not data.startswith(b"Iout"):
         raise ValueError("no ImageJ signature")

@@ -9,7 +9,7 @@ import numpy as np
 
 from colorseg.core.arrays import Array, Integers, Mask
 from colorseg.errors import ColorsegError, blame
-from colorseg.io.formats.image import MaskImage
+from colorseg.io.formats.mask import MaskImage, is_black, is_unordered
 from colorseg.io.outputs import record
 from colorseg.io.regions.region import MOST_PARTS, Part, Piece, Region, listed, overlapping
 from colorseg.tiles import Window, chunks
@@ -28,7 +28,7 @@ class LabelImage:
     def __init__(self, image: MaskImage) -> None:
         self.image = image
         classes = recorded_classes(image.name)
-        # By value, of a mask of colorseg's own.
+        # The class of each value, if colorseg wrote the image.
         self.classes: dict[float, str] = (
             {255: classes[0]} if len(classes) == 1 else dict(enumerate(classes, 1))
         )
@@ -86,7 +86,9 @@ class LabelImage:
         background = self._background()
         return [value for value in self.boxes if value != background]
 
-    def choose(self, selector: str | None, all_classes: bool, optional: bool) -> list[float] | None:
+    def choose(
+        self, selector: str | None, *, all_classes: bool = False, optional: bool = False
+    ) -> list[float] | None:
         """The values that `selector` names. Without one, the image must plainly be a mask.
 
         With `all_classes` it may have any values. With `optional` it may lack the selector.
@@ -107,7 +109,7 @@ class LabelImage:
         return chosen
 
     def _is_plain_mask(self) -> bool:
-        """A background and at most one other value. Without background, that must mean "all"."""
+        """A background and at most one other value. An image of one value must be 0, 1 or white."""
         background, foreground = self._background(), self.foreground()
         if background is None or len(foreground) > 1:
             return False
@@ -117,12 +119,12 @@ class LabelImage:
         """It is 0, unless a palette shows that in the colour of a class, as Weka's does."""
         if self._palette is None:
             return 0
-        colours, full = self._palette[:, :3], np.iinfo(self._palette.dtype).max
-        black = ~colours.any(axis=1) | (self._palette[:, 3:] == 0).any(axis=1)
+        black = is_black(self._palette)
         used_black = [v for v in self.boxes if v < len(black) and black[int(v)]]
-        if len(colours) < 256 and used_black:  # made to fit the colours, in any order
+        if is_unordered(self._palette) and used_black:
             return used_black[0]
-        return 0 if black[0] or (colours[0] == full).all() else None
+        is_white = (self._palette[0, :3] == np.iinfo(self._palette.dtype).max).all()
+        return 0 if black[0] or is_white else None
 
     def _choices(self) -> str:
         if classes := list(self.classes.values()):

@@ -1,7 +1,6 @@
 """Which ROI belongs to which image."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,21 +9,12 @@ from itertools import chain, takewhile
 from pathlib import PurePath
 
 from colorseg.errors import FileError, blame
-from colorseg.io.formats import identify
 from colorseg.io.formats.search import Found
 from colorseg.io.outputs import record
 from colorseg.io.regions import drawn
+from colorseg.io.regions.file_names import image_names_for, is_export, is_roi_name, names_of
 from colorseg.io.regions.labels import NONZERO
 from colorseg.io.regions.roi import Roi
-
-# What programs add to an image's name: colorseg's masks, and then QuPath's, ilastik's, Cellpose's
-# and ImageJ's exports and colorseg's other outputs. The first kind wins over the second.
-_MASK_ENDING = re.compile(r"_(mask|classes)\Z")
-_EXPORT_ENDING = re.compile(
-    r"[-_ .](labels?|(cp_)?masks?|annotations?|outlines|rois?|roiset"
-    r"|simple segmentation|object (identities|predictions))\Z",
-    re.IGNORECASE,
-)
 
 Listing = dict[str, list[str]]  # a folder's files, by a name that their image may have
 
@@ -96,12 +86,12 @@ class Matcher:
         if self.roi.selector in (None, NONZERO) or not self._inputs_of:
             return
         listed = (f for listing in self._listings.values() for fs in listing.values() for f in fs)
-        faults = []
+        errors = []
         for file in dict.fromkeys(chain(self._inputs_of, listed)):
-            if not (fault := replace(self.roi, name=file).selector_fault()):
+            if not (error := replace(self.roi, name=file).selector_error()):
                 return
-            faults.append(fault)
-        raise FileError(self.roi.name, f"no file has {self.roi.selector!r}; {faults[0]}")
+            errors.append(error)
+        raise FileError(self.roi.name, f"no file has {self.roi.selector!r}; {errors[0]}")
 
     def _inputs_called(self, name: str, inputs: Sequence[Found]) -> set[str]:
         """By its path, else by the end of its path, with or without the extension."""
@@ -110,7 +100,7 @@ class Matcher:
         found = {path for path in paths if _is_same_file(path, name)} or {
             path
             for path in paths
-            if last in self._names_of(path)
+            if last in self._all_names(path)
             and _folders_of(path)[::-1][: len(folders)] == folders[::-1]
         }
         if len({os.path.realpath(path) for path in found}) > 1:
@@ -123,28 +113,29 @@ class Matcher:
     def _owners_of_file(self, inputs: Sequence[Found]) -> set[str] | None:
         """The inputs that the file is named after. None if it is named after no image."""
         file = self.roi.name
-        for name in _image_names(os.path.basename(file)):
+        for name in image_names_for(os.path.basename(file)):
             named = [
                 item
                 for item in inputs
-                if name in self._names_of(item.path) and not _is_same_file(item.path, file)
+                if name in self._all_names(item.path) and not _is_same_file(item.path, file)
             ]
             if named:
                 shared = [_shared_folders(item.path, file) for item in named]
                 return {i.path for i, n in zip(named, shared, strict=True) if n == max(shared)}
         # An export's image may lie beside the inputs without being one, as under xargs.
-        stem, *without_ending = _image_names(os.path.basename(file))
+        stem, *without_ending = image_names_for(os.path.basename(file))
         for folder in {os.path.dirname(item.path) for item in inputs}:
             if is_roi_name(stem) and os.path.isfile(os.path.join(folder, stem)):  # a.tif.geojson
                 return set()
             for name in without_ending:
                 for other in self._listing(folder).get(name, []):
                     is_image = not drawn.is_drawing(other) and not _is_same_file(other, file)
-                    if is_image and name in _names(other):
+                    if is_image and name in names_of(other):
                         return set()
         return None
 
     def _file_for(self, item: Found) -> str | None:
+        """The input's file in the folder, unless that matches another input better."""
         files = self._files_for(item)
         if len(files) > 1:
             raise FileError(item.path, f"both {files[0]} and {files[1]} match it")
@@ -152,30 +143,31 @@ class Matcher:
             return None
         rivals = self._inputs_of[files[0]]
         if len(rivals) > 1:
-            fits = [self._fit(rival, files[0]) for rival in rivals]
-            if self._fit(item, files[0]) < max(fits):
+            ranks = [self._rank(rival, files[0]) for rival in rivals]
+            if self._rank(item, files[0]) < max(ranks):
                 return None
-            best = [r.path for r, fit in zip(rivals, fits, strict=True) if fit == max(fits)]
+            best = [r.path for r, rank in zip(rivals, ranks, strict=True) if rank == max(ranks)]
             if others := [
                 path for path in best if os.path.realpath(path) != os.path.realpath(item.path)
             ]:
                 raise FileError(files[0], f"it matches both {item.path} and {others[0]}")
         return files[0]
 
-    def _fit(self, item: Found, file: str) -> tuple[bool, bool]:
+    def _rank(self, item: Found, file: str) -> tuple[bool, bool]:
         """Ranks the inputs that one file matches: by its sub-folder, then by its exact stem."""
         folder = os.path.normpath(os.path.join(self.roi.name, item.subfolder))
-        exact = PurePath(file).stem in _names(item.path)
+        exact = PurePath(file).stem in names_of(item.path)
         return folder == os.path.normpath(os.path.dirname(file)), exact
 
     def _files_for(self, item: Found) -> list[str]:
+        """The best candidates in the folder. More than one is an error."""
         for folder in self._folders_for(item):
             listing = self._listing(folder)
             for names in self._name_choices(item.path):
                 files = {file for name in names for file in listing.get(name, [])}
                 files = {file for file in files if not _is_same_file(file, item.path)}
                 if files:
-                    return sorted({f for f in files if not _is_export(f, names)} or files)
+                    return sorted({f for f in files if not is_export(f, names)} or files)
         return []
 
     def _folders_for(self, item: Found) -> Iterator[str]:
@@ -192,10 +184,11 @@ class Matcher:
                 return
 
     def _name_choices(self, path: str) -> list[list[str]]:
-        names = _names(path)
-        return [names, _image_names(os.path.basename(path))[1:]] if self._masks else [names]
+        """The input's own names first; then, if it is a mask, those of its image."""
+        names = names_of(path)
+        return [names, image_names_for(os.path.basename(path))[1:]] if self._masks else [names]
 
-    def _names_of(self, path: str) -> list[str]:
+    def _all_names(self, path: str) -> list[str]:
         return [name for names in self._name_choices(path) for name in names]
 
     def _listing(self, folder: str) -> Listing:
@@ -204,35 +197,10 @@ class Matcher:
             with blame(folder):
                 names = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
             for name in filter(is_roi_name, names):
-                for key in _image_names(name):
+                for key in image_names_for(name):
                     listing[key].append(os.path.join(folder, name))
             self._listings[folder] = listing
         return self._listings[folder]
-
-
-def is_roi_name(name: str) -> bool:
-    suffix = os.path.splitext(name)[1].lower()
-    return (suffix in identify.SUFFIXES or suffix in drawn.SUFFIXES) and not name.startswith(".")
-
-
-def _names(image: str) -> list[str]:
-    """What an image is called: a.ome.tif, a.ome, a."""
-    name = os.path.basename(image)
-    stem = os.path.splitext(name)[0]
-    return [name, stem, stem.removesuffix(".ome")]
-
-
-def _image_names(file_name: str) -> list[str]:
-    """What the image of an ROI file may be called, the most literal name first."""
-    stem = os.path.splitext(file_name)[0]
-    bare = stem.removesuffix(".ome")
-    names = [stem, bare, _MASK_ENDING.sub("", bare), _EXPORT_ENDING.sub("", bare)]
-    return list(dict.fromkeys([*names, *(name.removesuffix(".ome") for name in names)]))
-
-
-def _is_export(file: str, names: Sequence[str]) -> bool:
-    stem = PurePath(file).stem.removesuffix(".ome")
-    return stem not in names and _MASK_ENDING.sub("", stem) not in names
 
 
 def _folders_of(path: str) -> list[str]:
@@ -261,16 +229,12 @@ def _check_origin(mask: str, image: str) -> None:
         return
     size, modified = made["stamp"][:2]
     # Archives and some file systems keep whole seconds only.
-    unchanged = size == status.st_size and status.st_mtime_ns in (
-        modified,
-        modified // 10**9 * 10**9,
-    )
+    whole_seconds = modified // 10**9 * 10**9
+    unchanged = size == status.st_size and status.st_mtime_ns in (modified, whole_seconds)
     origin = os.path.normpath(os.path.join(os.path.dirname(os.path.realpath(mask)), made["input"]))
     if _is_same_file(origin, image) or not os.path.exists(origin):
         if not unchanged:
-            cause = (
-                f"it was made from {os.path.basename(origin)} before that changed; make it again"
-            )
-            raise FileError(mask, cause)
+            name = os.path.basename(origin)
+            raise FileError(mask, f"it was made from {name} before that changed; make it again")
     elif not (unchanged and os.path.basename(origin) == os.path.basename(image)):
         raise FileError(mask, f"it is the mask of another image, {origin}")

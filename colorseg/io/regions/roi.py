@@ -14,9 +14,11 @@ import numpy as np
 from colorseg.core.arrays import Array
 from colorseg.core.polygons import RoundedBox
 from colorseg.errors import ColorsegError, FileError, UsageError, blame
-from colorseg.io.formats.image import Image, MaskImage, open_mask
+from colorseg.io.formats.mask import MaskImage, open_mask
+from colorseg.io.formats.planes import Planes
 from colorseg.io.outputs import record
 from colorseg.io.regions import drawn
+from colorseg.io.regions.drawn_region import DrawnRegion
 from colorseg.io.regions.labels import LabelImage, LabelRegion
 from colorseg.io.regions.region import Region, Union, size_text
 from colorseg.io.regions.shapes import Drawing, Shape
@@ -38,7 +40,11 @@ class Roi:
 
     @classmethod
     def parse(cls, given: "RoiLike") -> "Roi":
-        """From `X,Y,W,H`, `X,Y,W,H@IMAGE`, `PATH`, `PATH:SELECTOR`, four numbers or an array."""
+        """From `X,Y,W,H`, `X,Y,W,H@IMAGE`, `PATH`, `PATH:SELECTOR`, four numbers or an array.
+
+        >>> Roi.parse("10,5,30,20").value
+        Window(top=5, left=10, bottom=25, right=40)
+        """
         if isinstance(given, Roi):
             return given
         if _is_box(given):
@@ -70,15 +76,15 @@ class Roi:
         """One class of this file or folder, such as `class_names` lists."""
         return replace(self, selector=selector)
 
-    def selector_fault(self) -> FileError | None:
+    def selector_error(self) -> FileError | None:
         """Why the selector picks nothing from this file, or None if it picks something."""
         try:
             with blame(self.name):
                 if drawn.is_drawing(self.name):
-                    drawn.choose(drawn.read_drawing(self.name), self.selector, False, False)
+                    drawn.choose(drawn.read_drawing(self.name), self.selector)
                 else:
                     with open_mask(self.name) as mask:
-                        LabelImage(mask).choose(self.selector, False, False)
+                        LabelImage(mask).choose(self.selector)
         except FileError as error:
             return error
         return None
@@ -98,7 +104,7 @@ class Roi:
         return ":".join(filter(None, [path, self.selector]))
 
     @contextmanager
-    def over(self, image: Image | MaskImage, *, all_classes: bool = False) -> Iterator[Region]:
+    def over(self, image: Planes, *, all_classes: bool = False) -> Iterator[Region]:
         """Lay the ROI over an open image. A folder goes through a `Matcher` first.
 
         Without a selector, a file of several classes or label values is refused, unless
@@ -116,31 +122,30 @@ class Roi:
                     region = self._labels(mask, image, all_classes)
             yield region
 
-    def _box(self, box: Window, image: Image | MaskImage) -> Region:
+    def _box(self, box: Window, image: Planes) -> Region:
         if box.is_empty:
             raise ColorsegError("it is empty: its width and height must be positive")
         shapes = [Shape([RoundedBox(box.left, box.top, box.right, box.bottom)], number=0)]
-        return drawn.DrawnRegion(self.name, Drawing(shapes), shapes, image)
+        return DrawnRegion(self.name, Drawing(shapes), shapes, image)
 
-    def _drawing(self, image: Image | MaskImage, all_classes: bool) -> Region:
+    def _drawing(self, image: Planes, all_classes: bool) -> Region:
         drawing = drawn.read_drawing(self.name)
         _check_size(drawing.size or image.frame.shape, image)
-        chosen = drawn.choose(drawing, self.selector, all_classes, self.optional)
-        return drawn.DrawnRegion(self.name, drawing, chosen, image)
+        chosen = drawn.choose(
+            drawing, self.selector, all_classes=all_classes, optional=self.optional
+        )
+        return DrawnRegion(self.name, drawing, chosen, image)
 
-    def _labels(self, mask: MaskImage, image: Image | MaskImage, all_classes: bool) -> Region:
+    def _labels(self, mask: MaskImage, image: Planes, all_classes: bool) -> Region:
         _check_size(mask.frame.shape, image)
         if mask.planes not in (1, image.planes):
             counts = f"{mask.planes} planes, but {image.name} has {image.planes}"
             raise ColorsegError(f"it is of another size: {counts}")
         labels = LabelImage(mask)
-        chosen = labels.choose(self.selector, all_classes, self.optional)
+        chosen = labels.choose(self.selector, all_classes=all_classes, optional=self.optional)
         region = LabelRegion(self.name, labels, chosen, image.planes)
-        if (
-            image.tiff_orientation != mask.tiff_orientation
-            and self.is_file
-            and _is_imagejs(self.name)
-        ):
+        is_turned = image.tiff_orientation != mask.tiff_orientation
+        if is_turned and self.is_file and _was_saved_by_imagej(self.name):
             region.warnings = (
                 f"ImageJ saved {os.path.basename(self.name)}, and ignores the image's orientation "
                 "tag; turn the mask as other viewers show the image, and save it as PNG",
@@ -160,7 +165,7 @@ def parse_rois(given: Any) -> list[Roi]:
 
 
 @contextmanager
-def union(rois: Sequence[Roi], image: Image | MaskImage) -> Iterator[Region | None]:
+def union(rois: Sequence[Roi], image: Planes) -> Iterator[Region | None]:
     """Lay several ROIs over an image as one region. None if there are none."""
     with ExitStack() as stack:
         regions = [stack.enter_context(roi.over(image)) for roi in rois]
@@ -175,7 +180,7 @@ def _is_box(given: object) -> bool:
     return len(given) == 4 and all(isinstance(number, Real) for number in given)
 
 
-def _is_imagejs(path: str) -> bool:
+def _was_saved_by_imagej(path: str) -> bool:
     from tifffile import TiffFile, TiffFileError
 
     with suppress(TiffFileError), TiffFile(path) as tiff:
@@ -183,7 +188,7 @@ def _is_imagejs(path: str) -> bool:
     return False
 
 
-def _check_size(shape: tuple[int, int], image: Image | MaskImage) -> None:
+def _check_size(shape: tuple[int, int], image: Planes) -> None:
     if shape != image.frame.shape:
         sizes = f"{size_text(shape)}, but {image.name} is {size_text(image.frame.shape)}"
         raise ColorsegError(f"it is of another size: {sizes}")

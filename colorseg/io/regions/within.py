@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from colorseg.errors import FileError
-from colorseg.io.formats.image import Image, MaskImage
+from colorseg.io.formats.planes import Planes
 from colorseg.io.formats.search import Found
 from colorseg.io.regions.matching import Matcher
 from colorseg.io.regions.region import Difference, Region
@@ -86,7 +86,7 @@ class Within:
         return self.matcher([Found(path)], masks=masks)(Found(path))
 
     @contextmanager
-    def over(self, image: Image | MaskImage) -> Iterator[Region | None]:
+    def over(self, image: Planes) -> Iterator[Region | None]:
         """Lay an image's own ROIs over it. None if every pixel counts."""
         height, width = image.frame.shape
         whole = [Roi.parse((0, 0, width, height))] if self.outside else []

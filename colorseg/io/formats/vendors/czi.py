@@ -33,7 +33,7 @@ _DTYPES = {
 }  # fmt: skip
 # libCZI keeps the latest decoded tiles, as each lies in several blocks: by overlap, or by size.
 _CACHE = czi.CacheOptions(max_memory_usage=52 << 20, max_sub_block_count=4)
-_MOST_PARTS = 4
+_MOST_PARTS = 4  # blocks into which a large tile is cut
 _one_read = threading.Lock()  # reads at the same time would decode the same tiles, and hold them
 
 Tiles = dict[tuple[int, ...], list[Window]]  # by their coordinates along _AXES
@@ -80,7 +80,8 @@ class CziRaster(Raster):
         self._bounds = Window.around(windows)
         tile_shape = max((window.shape for window in windows), key=np.prod)
         check_decodable(*tile_shape)
-        parts = math.prod(tile_shape) // BLOCK_PIXELS
+        is_mosaic = tile_shape != self._bounds.shape
+        parts = int(np.clip(math.prod(tile_shape) // BLOCK_PIXELS, 1, _MOST_PARTS))
 
         steps = [sorted(set(along)) for along in zip(*tiles, strict=True)]
         self._channels = [] if self._is_bgr else steps.pop()
@@ -104,9 +105,7 @@ class CziRaster(Raster):
             axes="".join(axis if axis in "TZC" else "Q" for axis in axes),
             pixel_size=pixel_size.from_lengths(x, y, "m", "m"),
             segment=tile_shape,
-            segment_parts=1
-            if tile_shape == self._bounds.shape
-            else int(np.clip(parts, 1, _MOST_PARTS)),
+            segment_parts=parts if is_mosaic else 1,
             name=None if named is None else named.get("Name"),
         )
 

@@ -25,7 +25,7 @@ def open_scenes(path: str, stack: ExitStack) -> list[Raster]:
         scene = ArrayRaster(
             samples,
             "RGB" if samples.shape[2] > 2 else "channels",
-            picture.has_alpha,
+            alpha=picture.has_alpha,
             premultiplied=picture.premultiplied_alpha,
             full_scale=full_scale_of(picture.info["bit_depth"], samples.dtype),
             lossy=True,

@@ -67,7 +67,7 @@ class Nd2Raster(Raster):
         frame = memory = self._file.read_frame(self._frames[plane])
         while isinstance(memory, np.ndarray) and memory.base is not None:
             memory = memory.base
-        if isinstance(memory, np.ndarray) and not frame.any():  # the library's stand-in
+        if isinstance(memory, np.ndarray) and not frame.any():  # nd2 gives zeros for a lost frame
             raise ColorsegError(
                 f"the file is cut short: frame {self._frames[plane] + 1} is missing"
             )

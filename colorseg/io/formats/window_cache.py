@@ -1,4 +1,4 @@
-"""A path for a caller that reads the same small windows of a file again and again.
+"""A cache for a caller that reads the same small windows of a file again and again.
 
 `fit` decodes over a thousand tiles of a slide for a few pixels of each, and the marking page
 calls it after every stroke.
@@ -14,7 +14,7 @@ from colorseg.core.arrays import Array, Mask
 from colorseg.io.formats.raster import Raster
 from colorseg.tiles import Window
 
-_LARGEST_WINDOW, _MOST_BYTES = 256 << 10, 96 << 20
+_LARGEST_WINDOW, _MOST_BYTES = 256 << 10, 96 << 20  # bytes
 
 Decoded = tuple[Array, Mask | None]
 
@@ -42,8 +42,8 @@ class WindowCache:
 
 
 @dataclass(frozen=True)
-class Revisited:
-    """`open_image` reads it through the cache, until the file changes."""
+class CachedPath:
+    """A path that `open_image` reads through the cache, until the file changes."""
 
     path: str
     cache: WindowCache
@@ -53,10 +53,10 @@ class Revisited:
 
     def cached(self, rasters: Sequence[Raster]) -> list[Raster]:
         version = self.path, os.stat(self.path).st_ctime_ns
-        return [_Cached(raster, self.cache, (version, i)) for i, raster in enumerate(rasters)]
+        return [_CachedRaster(raster, self.cache, (version, i)) for i, raster in enumerate(rasters)]
 
 
-class _Cached(Raster):
+class _CachedRaster(Raster):
     def __init__(self, raster: Raster, cache: WindowCache, key: Hashable) -> None:
         self.header, self._raster, self._cache, self._key = raster.header, raster, cache, key
 

@@ -1,0 +1,44 @@
+"""How the name of an ROI file tells which image it is for."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from colorseg.io.formats import identify
+from colorseg.io.regions import drawn
+
+# What programs add to an image's name: colorseg's masks, and then QuPath's, ilastik's, Cellpose's
+# and ImageJ's exports and colorseg's other outputs. The first kind wins over the second.
+_MASK_ENDING = re.compile(r"_(mask|classes)\Z")
+_EXPORT_ENDING = re.compile(
+    r"[-_ .](labels?|(cp_)?masks?|annotations?|outlines|rois?|roiset"
+    r"|simple segmentation|object (identities|predictions))\Z",
+    re.IGNORECASE,
+)
+
+
+def is_roi_name(name: str) -> bool:
+    suffix = os.path.splitext(name)[1].lower()
+    return (suffix in identify.SUFFIXES or suffix in drawn.SUFFIXES) and not name.startswith(".")
+
+
+def names_of(image: str) -> list[str]:
+    """What an image is called: a.ome.tif, a.ome, a."""
+    name = os.path.basename(image)
+    stem = os.path.splitext(name)[0]
+    return [name, stem, stem.removesuffix(".ome")]
+
+
+def image_names_for(file_name: str) -> list[str]:
+    """What the image of an ROI file may be called, the most literal name first."""
+    stem = os.path.splitext(file_name)[0]
+    bare = stem.removesuffix(".ome")
+    names = [stem, bare, _MASK_ENDING.sub("", bare), _EXPORT_ENDING.sub("", bare)]
+    return list(dict.fromkeys([*names, *(name.removesuffix(".ome") for name in names)]))
+
+
+def is_export(file: str, names: Sequence[str]) -> bool:
+    """Whether the file matches the image's `names` only without an ending of the second kind."""
+    stem = PurePath(file).stem.removesuffix(".ome")
+    return stem not in names and _MASK_ENDING.sub("", stem) not in names
