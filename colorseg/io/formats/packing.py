@@ -6,7 +6,7 @@ from colorseg.core.arrays import Array
 from colorseg.core.jit import Kernel
 from colorseg.io.formats.raster import interleave
 
-_WORTH_A_KERNEL = 1 << 18  # pixels; fewer do not repay the loading of numba
+_WORTH_A_KERNEL = 1 << 18  # pixels; fewer do not repay loading one
 _CACHED_COLUMNS = 64  # of a transposed image: each is a stored row, with a cache line of its own
 
 
@@ -36,7 +36,8 @@ def _swap_red_and_blue(bgr: Array, rgb: Array) -> None:
 @Kernel
 def _gather(values: Array, rows: Array, columns: int) -> None:
     """Copy (h, w, 3) to (h, 3 * w), in bands of so many `columns`."""
-    for left in range(0, values.shape[1], columns):
+    for band in range((values.shape[1] + columns - 1) // columns):  # a variable step could raise
+        left = band * columns
         for y in range(len(values)):
             part, rgb = values[y, left : left + columns], rows[y, 3 * left :]
             for x in range(len(part)):
