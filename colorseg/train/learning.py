@@ -14,6 +14,7 @@ from colorseg.core.classes.colours import ColourSample, to_levels, to_roots
 from colorseg.core.classes.contrast import stands_out
 from colorseg.core.classes.gamut import RADIUS
 from colorseg.core.classes.mixture import Marks
+from colorseg.core.classes.remainder import with_avoided_material
 from colorseg.core.classes.scene_colours import (
     SceneColour,
     marks_at,
@@ -70,7 +71,10 @@ def learn(sample: Sample, classes: Classes, colour: Colour | None = None) -> Lea
             "start": "colours alone",
             "colours": [listed_colour(c, sample.step) for c in found],
         }
-    boundary = estimator.from_marks(scene, examples, len(classes.names), classes.rest)
+    marks, rest = examples, classes.rest
+    if len(classes.rois) == 1 and (both := with_avoided_material(scene, examples, rest)):
+        marks, rest = both, 1 - rest
+    boundary = estimator.from_marks(scene, marks, len(classes.names), rest)
     learnt = Learnt(boundary, scene, examples, index, report)
     if len(classes.rois) < 2:
         members = boundary.label(learnt.seen.denoised) == examples.classes[0]

@@ -24,6 +24,13 @@ class SceneColour:
     levels: Floats  # (3,): as a typed colour, it selects this class
     share: float
     salience: float  # see `_salience`
+    is_ground: bool  # glass, or anything else that fills most of the picture
+    survey: ColourSample  # of the scene
+    members: Mask  # of `survey`
+
+    def share_of(self, sample: ColourSample) -> float:
+        """How much of another sample of the scene has this colour."""
+        return float(sample.weights @ self.members[nearest(sample.denoised, self.survey.denoised)])
 
 
 def marks_of_colour(scene: ColourSample, levels: Floats) -> Marks:
@@ -41,7 +48,7 @@ def marks_at(scene: ColourSample, index: Array) -> Marks:
 
 
 def scene_colours(scene: ColourSample) -> list[SceneColour]:
-    """The scene's materials, the most salient first. None, if it is blank.
+    """The scene's materials, the most salient first and the ground last. None, if it is blank.
 
     Seeds come from k-means on whitened colours, in which hue counts as much as brightness.
     """
@@ -50,34 +57,34 @@ def scene_colours(scene: ColourSample) -> list[SceneColour]:
     seeds = kmeans(whitened, SCENE_COLOURS, scene.weights)
     by_seed = np.lexsort([scene.weights, nearest(whitened, seeds)])  # keeps the shares exact
     survey = scene[by_seed[spread_out(len(scene), _SURVEYED_PIXELS)]]
-    found: list[tuple[SceneColour, Mask]] = []
+    found = []
     for seed in seeds @ spread.T:
         levels = to_levels(seed).round().clip(0)
         members = spread_marks(survey, marks_of_colour(scene, levels), 2, 0)[1] > 0.5
         if all(stands_out(survey, members)):
             share = float(survey.weights @ members)
-            found.append((SceneColour(levels, share, _salience(survey, members)), members))
-    kept: list[tuple[SceneColour, Mask]] = []
-    for colour, members in sorted(found, key=lambda item: -item[0].salience):
-        shared = [survey.weights @ (members & m) / (colour.share + c.share) for c, m in kept]
+            salience, is_ground = _salience(survey, members), _is_ground(survey, members)
+            found.append(SceneColour(levels, share, salience, is_ground, survey, members))
+    kept: list[SceneColour] = []
+    for new in sorted(found, key=lambda colour: (colour.is_ground, -colour.salience)):
+        shared = [survey.weights @ (new.members & c.members) / (new.share + c.share) for c in kept]
         if 2 * max(shared, default=0) < _SAME_CLASS:
-            kept.append((colour, members))
-    return [colour for colour, _ in kept]
+            kept.append(new)
+    return kept
 
 
 def _salience(sample: ColourSample, members: Mask) -> float:
-    """The gain of the split in all of colour, plus its gain in hue and saturation alone.
-
-    Glass, and anything else that fills most of the picture, is the background and comes last.
-    """
-    share = sample.weights @ members
+    """The gain of the split in all of colour, plus its gain in hue and saturation alone."""
     spaces = sample.denoised, sample.denoised @ _CHROMA_PLANE
     gain = sum(split_gain(x, sample.weights, members) for x in spaces)
+    return gain + RARITY_PENALTY * min(float(np.log(sample.weights @ members / RARE)), 0.0)
+
+
+def _is_ground(sample: ColourSample, members: Mask) -> bool:
+    share = sample.weights @ members
     inside, outside = to_levels(sample[members].mean), to_levels(sample[~members].mean)
-    is_glass = _is_glass(inside, outside)
     is_on_glass = _is_glass(outside, inside) and share < 2 / 3
-    gain += RARITY_PENALTY * min(float(np.log(share / RARE)), 0.0)
-    return float(gain - 100 * (is_glass or (share > 0.5 and not is_on_glass)))
+    return bool(_is_glass(inside, outside) or (share > 0.5 and not is_on_glass))
 
 
 def _is_glass(colour: Floats, other: Floats) -> bool:

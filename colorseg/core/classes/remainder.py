@@ -1,0 +1,40 @@
+"""Marks on "everything else": they show no material of their own, only which one is not meant."""
+
+import numpy as np
+
+from colorseg.core.classes.colours import ColourSample
+from colorseg.core.classes.contrast import covariance
+from colorseg.core.classes.mixture import Marks
+from colorseg.core.classes.scene_colours import marks_of_colour, scene_colours
+
+STRAY_MARKS = 0.1  # the share of the marks that may lie in a material which they avoid
+OWN_MARKS = 1 / 3  # with this share, at twice the density of chance, a material is the marked one
+MOST_OFFSET = 1.0  # standard deviations between the means of some pixels and of a sample of them
+LEAST_VARIANCE = 0.3  # of a sample, as a share of that of the pixels
+
+
+def with_avoided_material(scene: ColourSample, marks: Marks, rest: int) -> Marks | None:
+    """The marks of one class, and marks of class `rest` on the most salient material they avoid.
+
+    None unless the marks could be a sample of all that remains. Marks on glass alone vary too
+    little for that, so all of the tissue is the other class, and not just its strongest stain.
+    """
+    if not _is_centred(marks.sample, scene):
+        return None
+    held = {c: c.share_of(marks.sample) for c in scene_colours(scene) if not c.is_ground}
+    avoided = next((colour for colour, share in held.items() if share <= STRAY_MARKS), None)
+    if avoided is None or any(share > max(2 * c.share, OWN_MARKS) for c, share in held.items()):
+        return None
+    remainder = avoided.survey[~avoided.members]
+    variances = [covariance(s.denoised, s.weights).trace() for s in (marks.sample, remainder)]
+    if variances[0] < LEAST_VARIANCE * variances[1] or not _is_centred(marks.sample, remainder):
+        return None
+    seeds = marks_of_colour(scene, avoided.levels)
+    both = ColourSample.joined([marks.sample, seeds.sample], np.ones(2))
+    return Marks(both, np.r_[marks.classes, rest * seeds.classes], marks.pixels, marks.count)
+
+
+def _is_centred(some: ColourSample, whole: ColourSample) -> bool:
+    offset = some.weights @ some.denoised - whole.weights @ whole.denoised
+    spread = covariance(whole.denoised, whole.weights)
+    return bool(offset @ np.linalg.solve(spread, offset) < MOST_OFFSET**2)
