@@ -25,7 +25,7 @@ from colorseg.core.classes.kmeans import kmeans, nearest
 from colorseg.core.classes.mixture import TiedMixture, anchored_em
 from colorseg.core.classes.table import ColourTable
 from colorseg.core.light import Light
-from colorseg.core.patches import MARGIN, smoothed
+from colorseg.core.patches import without_margins
 from tests import oracles
 from tests.painting import lit, nuclei, two_stain_model
 
@@ -101,14 +101,11 @@ def test_a_ballot_is_never_an_abstention_and_never_overflows():
 
 
 @pytest.mark.parametrize("sigma", [0, 0.7, 1.5])
-def test_training_smooths_as_scipy_and_labels_as_detect_does(sigma):
-    values = np.random.default_rng(0).random((2, 56, 60))
-    inner = ndimage.gaussian_filter(values, (0, sigma, sigma))[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
-    assert smoothed(values, sigma) == approx(inner, abs=1e-4)
-    model, picture = two_stain_model(), nuclei(3)[0]
-    cast = smoothing.votes_of(model.boundary, model.cap, picture.astype(np.float32))
-    found = colorseg.detect(model, picture, sigma=sigma, min_area=0, light="fixed").classes
-    assert (smoothing.winners(cast, sigma, margin=0) != found).mean() < 1e-3
+def test_training_labels_stacked_squares_as_detect_labels_each(sigma):
+    model, pictures = two_stain_model(), np.array([nuclei(seed, seed)[0] for seed in (3, 9)])
+    labels = smoothing.smoothed_labels(model.boundary, model.cap, pictures.astype("f4"), sigma)
+    found = colorseg.detect(model, pictures, sigma=sigma, min_area=0, light="fixed").classes
+    assert np.array_equal(without_margins(labels), without_margins(found))
 
 
 def block_under_light(rng, dtype):

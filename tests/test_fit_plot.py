@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import colorseg
-from colorseg.core.palette import CLASS_COLOURS
+from colorseg.core.class_colours import CLASS_COLOURS
 from colorseg.pipeline.settings import Settings
 from colorseg.plots import figures
 from colorseg.plots.mixture import draw_mixture

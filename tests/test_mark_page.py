@@ -13,7 +13,7 @@ import tifffile
 from PIL import Image
 
 import colorseg
-from colorseg.core.palette import CLASS_COLOURS
+from colorseg.core.class_colours import CLASS_COLOURS
 from tests.browser import CHROMIUM, User, chromium, serving
 from tests.conftest import noisy
 

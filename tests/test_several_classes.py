@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import colorseg
-from colorseg.core.palette import CLASS_COLOURS
+from colorseg.core.class_colours import CLASS_COLOURS
 from tests.conftest import read_table, run, use_blocks_of
 from tests.nearest import IGNORED, NearestColour, picture_of
 

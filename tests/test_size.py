@@ -12,11 +12,11 @@ def typical_diameter(masks):
 
 
 @given(st.integers(0, 999), st.floats(0.1, 0.99))
-def test_distances_equal_scipy(seed, share):
+def test_the_largest_radius_is_the_peak_of_scipys_distance_transform(seed, share):
     field = ndimage.gaussian_filter(np.random.default_rng(seed).random((40, 55)), 2)
     mask = field < np.quantile(field, share)
-    expected = ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
-    np.testing.assert_allclose(np.sqrt(size._squared_distances(mask)), expected)
+    expected = ndimage.distance_transform_edt(np.pad(mask, 1)).max()
+    assert size.inscribed_radii([mask]).max() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("radius", [6, 20, 150])

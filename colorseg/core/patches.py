@@ -8,7 +8,6 @@ import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Floats, Integers, Mask, spread_out
 from colorseg.core.classes.colours import ColourSample, favour_rare_colours
-from colorseg.core.local import taps
 
 SIDE = 32
 MARGIN = 12
@@ -85,15 +84,5 @@ class Patches:
         return self.colours[:, y + MARGIN, x + MARGIN], self.usable[:, y, x]
 
 
-def smoothed(values: Array, sigma: float, margin: int = MARGIN) -> Array:
-    """The Gaussian local mean of images (..., height, width), without their `margin`."""
-    half = np.append(taps(sigma), np.float32(0))
-
-    def kernel(size: int) -> Array:
-        offsets = np.abs(np.arange(size) - np.arange(margin, size - margin)[:, None])
-        weights: Array = half[np.minimum(offsets, len(half) - 1)]
-        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
-
-    down, across = map(kernel, values.shape[-2:])
-    result: Array = down @ values.astype(np.float32, copy=False) @ across.T
-    return result
+def without_margins(squares: Array) -> Array:
+    return squares[:, MARGIN:-MARGIN, MARGIN:-MARGIN]

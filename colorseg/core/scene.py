@@ -17,7 +17,7 @@ _MOST_UNEXPLAINED = 0.05
 _MOST_DRIFT = 2.3
 
 
-class Likeness(NamedTuple):
+class Comparison(NamedTuple):
     """How an image compares with the training images."""
 
     bright: float  # see `brightness`
@@ -62,7 +62,7 @@ class Scene:
         covariances = [c.covariance / np.outer(c.mean, c.mean) for c in self.classes]
         return Palette(shares / shares.sum(), np.log(means), np.array(covariances))
 
-    def compare(self, colours: Array) -> Likeness:
+    def compare(self, colours: Array) -> Comparison:
         """Judge a sample (n, 3) of an image.
 
         Another stain shows as colours far from every class. Other light moves the classes, even
@@ -70,7 +70,7 @@ class Scene:
         """
         bright = brightness(colours)
         if not self.classes:
-            return Likeness(bright)
+            return Comparison(bright)
         distances = np.array([c.squared_distance(colours) for c in self.classes])
         unexplained = int(np.count_nonzero(distances.min(axis=0) > _FAR**2)) / len(colours)
         nearest = (distances - [[2 * c.log_peak] for c in self.classes]).argmin(axis=0)
@@ -91,7 +91,7 @@ class Scene:
             warning = (
                 f"its colours have drifted by {drift:.1f} standard deviations; check the light"
             )
-        return Likeness(bright, unexplained, drift, warning)
+        return Comparison(bright, unexplained, drift, warning)
 
     def range_differs(self, bright: float, storage: str, is_unlike: bool) -> bool:
         """Whether an image is plainly on another scale, and not just dark or empty."""

@@ -8,9 +8,10 @@ objects' pixels only; SciPy and scikit-image, which are the tests' oracles, take
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Integers, Mask
+from colorseg.core.components import root
 from colorseg.core.jit import Kernel
 from colorseg.core.local import local_mean, radius
-from colorseg.core.runs import Runs, lengths, root
+from colorseg.core.runs import Runs, lengths
 
 # As shares of the objects' typical diameter:
 SMOOTHING = 1 / 12  # the sigma for the distances, which evens out a ragged outline

@@ -11,7 +11,7 @@ import simplejpeg
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import BadRequest
 
-from colorseg.core.palette import CLASS_COLOURS
+from colorseg.core.class_colours import CLASS_COLOURS
 from colorseg.errors import ColorsegError
 from colorseg.io.outputs.qupath import Place
 from colorseg.io.text import one_line

@@ -80,7 +80,7 @@ def misfit_of(inputs: Inputs, index: int, model: ClassModel) -> Misfit | None:
             assert isinstance(quality.classifier, ClassModel)
             report, levels = quality.assess(view), view.under(quality.classifier.light)
             foreign = np.mean(reference.gamut.is_foreign(to_roots(levels / reference.step)))
-            unexplained = report.likeness.unexplained or 0
+            unexplained = report.comparison.unexplained or 0
             reason = f"{max(foreign, unexplained):.1%} of it is unlike the marked images"
             reason = "; ".join(report.warnings) or reason
             misfits.append(Misfit(bool(report.warnings), foreign + unexplained, plane, reason))

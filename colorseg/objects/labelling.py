@@ -12,7 +12,8 @@ import numpy as np
 
 from colorseg.core import runs as rl
 from colorseg.core.arrays import Array, Integers, Mask
-from colorseg.core.runs import Components, Runs
+from colorseg.core.components import Components, component_dtype, connect
+from colorseg.core.runs import Runs
 from colorseg.objects.bands import Band
 from colorseg.objects.shapes import Shapes, fits_in_memory
 from colorseg.spool import backwards
@@ -37,15 +38,13 @@ class Labelled:
 def label(
     stream: Iterable[Band], diagonal: bool = True, by_class: bool = True
 ) -> Iterator[Labelled]:
-    """Label the runs of each band; see `runs.connect` for the options."""
+    """Label the runs of each band; see `components.connect` for the options."""
     rim_labels = np.empty(0, np.int64)
     for band in stream:
         runs = band.runs
         if band.top == 0:
-            rim, carried = runs[:0], np.empty(0, rl.component_dtype(runs["sums"].shape[1]))
-        labels, inherited, components = rl.connect(
-            runs, rim, rim_labels, carried, diagonal, by_class
-        )
+            rim, carried = runs[:0], np.empty(0, component_dtype(runs["sums"].shape[1]))
+        labels, inherited, components = connect(runs, rim, rim_labels, carried, diagonal, by_class)
         last = np.searchsorted(runs["row"], band.bottom - 1)
         left_open, rim_labels = np.unique(labels[last:], return_inverse=True)
         rim, carried = runs[last:], components.take(left_open)

@@ -13,7 +13,8 @@ import numpy as np
 
 from colorseg.core import runs as rl
 from colorseg.core.arrays import Integers, Mask
-from colorseg.core.runs import Components, Runs
+from colorseg.core.components import Components
+from colorseg.core.runs import Runs
 
 LARGEST_BOX = 25_000_000  # pixels in the bounding box of an object that can be held in memory
 _STRIP_PIXELS = 1 << 18

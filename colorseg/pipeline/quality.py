@@ -8,7 +8,7 @@ import numpy as np
 
 from colorseg.classifiers import Classifier
 from colorseg.core.light import Light, View
-from colorseg.core.scene import Likeness, brightness
+from colorseg.core.scene import Comparison, brightness
 from colorseg.errors import ColorsegError
 from colorseg.io.formats.image import Image
 from colorseg.io.formats.views import is_shaded, view_of
@@ -25,7 +25,7 @@ _SAMPLED = 1500  # pixels
 
 @dataclass(frozen=True)
 class QualityReport:
-    likeness: Likeness
+    comparison: Comparison
     exposure: float | None = None
     warnings: Sequence[str] = ()
 
@@ -81,8 +81,8 @@ class PlaneQuality:
         if self._lighting is None and palette_of(model) is not None:
             lighting = check_light(model, view)
         levels = view.under(lighting.light)
-        likeness = model.scene.compare(levels)._replace(bright=brightness(view.levels))
-        warnings = [lighting.warning, likeness.warning if model.reference is None else None]
+        comparison = model.scene.compare(levels)._replace(bright=brightness(view.levels))
+        warnings = [lighting.warning, comparison.warning if model.reference is None else None]
         warnings += colour_warnings(
             model,
             view.levels,
@@ -91,16 +91,16 @@ class PlaneQuality:
             self._threshold,
             self._lighting is not None,
         )
-        return QualityReport(likeness, lighting.exposure, list(filter(None, warnings)))
+        return QualityReport(comparison, lighting.exposure, list(filter(None, warnings)))
 
 
 def quality_rows(
     image: Image, model: Classifier, reports: Sequence[QualityReport | None]
 ) -> list[Row]:
     """Start a row for each plane. Refuse an image that is on another scale than the model."""
-    brightest = max(filter(None, reports), key=lambda report: report.likeness.bright, default=None)
+    brightest = max(filter(None, reports), key=lambda r: r.comparison.bright, default=None)
     if brightest and model.scene.range_differs(
-        bright := brightest.likeness.bright, image.storage, bool(brightest.warnings)
+        bright := brightest.comparison.bright, image.storage, bool(brightest.warnings)
     ):
         raise ColorsegError(
             f"its colours reach {bright:.3g} on a scale of 255, and the training images' "
@@ -108,8 +108,8 @@ def quality_rows(
         )
     rows = []
     for plane, given in enumerate(reports, start=1):
-        report = given or QualityReport(Likeness(0))
-        _, unexplained, drift, _ = report.likeness
+        report = given or QualityReport(Comparison(0))
+        _, unexplained, drift, _ = report.comparison
         scene = image.at(plane - 1)
         height, width = scene.frame.shape
         row: Row = {

@@ -10,7 +10,7 @@ import numpy as np
 
 from colorseg.classifiers import Classifier
 from colorseg.core.arrays import Array, Mask
-from colorseg.core.palette import CLASS_COLOURS
+from colorseg.core.class_colours import CLASS_COLOURS
 from colorseg.core.runs import LEFT_OUT, paint
 from colorseg.io.outputs.base import ResultBand, Tile
 from colorseg.io.outputs.thumbnails import ColourThumbnail, to_jpeg

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from colorseg.core.arrays import Array, Mask
-from colorseg.core.palette import CLASS_COLOURS
+from colorseg.core.class_colours import CLASS_COLOURS
 
 _YELLOW = 255, 235, 0  # the colour of a model's only class
 

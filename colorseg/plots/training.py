@@ -11,8 +11,8 @@ from matplotlib.patches import Patch, Rectangle
 
 from colorseg.classifiers import ClassModel, MixtureModel
 from colorseg.core.arrays import Array, Mask
+from colorseg.core.class_colours import CLASS_COLOURS
 from colorseg.core.classes.scene_colours import scene_colours
-from colorseg.core.palette import CLASS_COLOURS
 from colorseg.core.runs import LEFT_OUT
 from colorseg.errors import ColorsegError
 from colorseg.io.formats.image import Image, open_image
@@ -29,7 +29,7 @@ from colorseg.plots.overlays import hatched
 from colorseg.tiles import Window, chunks
 from colorseg.train.classes import Classes
 from colorseg.train.learning import SCENE_PIXELS, listed_colour, spelled
-from colorseg.train.reference import even_out
+from colorseg.train.reference import undo_light_in_place
 from colorseg.train.sample import Training
 from colorseg.train.sources import Source, find_sources
 from colorseg.workers import threads
@@ -201,7 +201,7 @@ def _draw_distance(axes: Any, pipeline: Pipeline, plane: int) -> None:
 
 def _list_colours(axes: Any, training: Training) -> None:
     sample = training.draw([], "marks")
-    even_out(sample)
+    undo_light_in_place(sample)
     found = scene_colours(sample.scene.sample(sample.scene.usable, SCENE_PIXELS))
     title = "Colours of the scene, with the R,G,B for --object-color"
     axes.set_title(title if found else "The scene has one colour only", loc="left")

@@ -15,7 +15,7 @@ from colorseg.io.regions import Rois, Within
 from colorseg.train.classes import Classes
 from colorseg.train.learning import Colour, Learnt, learn
 from colorseg.train.published import fit_published
-from colorseg.train.reference import even_out, reference_of, with_margins
+from colorseg.train.reference import reference_of, undo_light_in_place, with_margins
 from colorseg.train.review import review
 from colorseg.train.sample import POINTS, Sample, Training
 from colorseg.train.sources import Images, describe
@@ -81,14 +81,14 @@ def fit_default(
     sample: Sample, classes: Classes, colour: Colour | None = None
 ) -> tuple[ClassModel, Learnt]:
     """The sample's colours are left with their light undone, on the scale of 8 bits."""
-    palette = even_out(sample)
+    palette = undo_light_in_place(sample)
     learnt = learn(sample, classes, colour)
     boundary, seen, step = learnt.boundary, learnt.seen, sample.step
     labels = boundary.label(seen.colours)
     cap = smoothing.vote_cap(boundary, seen)
     sigma = smoothing.largest_sigma_keeping_thin_objects(boundary, cap, sample.scene, seen)
     crops = [
-        smoothing.winners(smoothing.votes_of(boundary, cap, crop.pixels.values), sigma, margin=0)
+        smoothing.smoothed_labels(boundary, cap, crop.pixels.values, sigma)
         * crop.pixels.valid_mask()
         for crop in sample.crops
     ]

@@ -29,9 +29,20 @@ def fuse(
     objective: str = "min-variance",
     columns: Sequence[str] = (),
 ) -> FusionModel:
-    """Weight the `columns` of a CSV file or mapping, by default all that hold numbers.
+    """Learn Markowitz weights w over several estimates of one quantity.
 
-    The objective is "min-variance", or "unbiased" for the least variance with no mean error.
+    w minimises wᵀΣw, with Σwᵢ = 1 and each wᵢ in [−1, 1], where Σ is the covariance of the
+    estimates' errors: equations 5 to 7 of the second paper.
+
+    Args:
+        table: A CSV file, or the values of each column by name.
+        truth: The column of the true values.
+        objective: "min-variance", or "unbiased" for the least variance with no mean error.
+        columns: Those of the estimates. Default: all others that hold numbers.
+
+    >>> table = {"true": [0, 0, 0, 0], "fine": [1, -1, 1, -1], "rough": [2, 2, -2, -2]}
+    >>> round(fuse(table, "true").weights["fine"], 3)
+    0.8
     """
     if objective not in ("min-variance", "unbiased"):
         raise UsageError("the objective is 'min-variance' or 'unbiased'")

@@ -14,7 +14,7 @@ from colorseg.core.patches import MARGIN, SIDE
 from colorseg.train.sample import Sample
 
 
-def even_out(sample: Sample) -> Palette | None:
+def undo_light_in_place(sample: Sample) -> Palette | None:
     """Undo each plane's light in the sample's squares and crops, and scale them to 8 bits."""
     sample.step = _step_with_headroom(sample)
     views = {key: v._replace(levels=v.levels / sample.step) for key, v in sample.views.items()}

@@ -7,7 +7,8 @@ import numpy as np
 
 from colorseg.classifiers import ClassModel
 from colorseg.core.arrays import spread_out
-from colorseg.core.classes.smoothing import votes_of, winners
+from colorseg.core.classes.smoothing import smoothed_labels
+from colorseg.core.patches import without_margins
 from colorseg.train.classes import Classes
 from colorseg.train.learning import Learnt, label_strata
 from colorseg.train.sample import Sample
@@ -67,7 +68,8 @@ def _dice(model: ClassModel, sample: Sample, classes: Classes) -> float:
         used = np.flatnonzero(patches.usable.any(axis=(1, 2)))
         chosen = used[spread_out(len(used), _SCORED_PATCHES)]
         weights = patches.weight[chosen] * len(used) / max(len(chosen), 1)
-        labels = winners(votes_of(model.boundary, model.cap, patches.colours[chosen]), model.sigma)
+        squares = patches.colours[chosen]
+        labels = without_margins(smoothed_labels(model.boundary, model.cap, squares, model.sigma))
         for k in range(len(model.classes)):
             found, true = (labels == k + 1) & patches.usable[chosen], truth[chosen] == k + 1
             overlap[k] += (found & true).sum(axis=(1, 2)) @ weights

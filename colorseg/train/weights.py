@@ -10,11 +10,12 @@ from colorseg.classifiers import EdgeModel, WeightsModel
 from colorseg.core.arrays import Array, Floats, Mask, Pixels, spread_out
 from colorseg.core.bayes.gaussian import Gaussian
 from colorseg.core.classes.colours import to_levels
-from colorseg.core.classes.smoothing import votes_of, winners
+from colorseg.core.classes.smoothing import smoothed_labels
+from colorseg.core.local import local_mean
 from colorseg.core.markowitz import planes
 from colorseg.core.markowitz.edges import Edges, Transition
 from colorseg.core.markowitz.portfolio import Portfolio
-from colorseg.core.patches import MARGIN, SIDE, Patches, smoothed
+from colorseg.core.patches import MARGIN, SIDE, Patches, without_margins
 from colorseg.core.scene import Scene, brightness
 from colorseg.errors import ColorsegError, UsageError, blame
 from colorseg.io.formats.image import ImageLike, Reading
@@ -44,7 +45,25 @@ def train_weights(
     channels: Sequence[int] | None = None,
     jobs: int | None = None,
 ) -> WeightsModel | EdgeModel:
-    """Learn weights from an ROI, or a list of them, on a colour or across one kind of edge."""
+    """Learn Markowitz weights w over twelve colour planes, for a colour or for one kind of edge.
+
+    For a colour, w maximises w·μ / √(wᵀΣw), with Σwᵢ = 1 and each wᵢ in [−1, 1]: equation 8 of the
+    second paper. μ and Σ are the planes' mean and covariance in the ROI. The default method takes
+    μ less the background's mean, and adds the background's covariance. For an edge, w gives the
+    highest response of the planes' gradients.
+
+    Args:
+        images: Files, folders or arrays.
+        roi: An ROI or a list of them, on the colour or across the edge.
+        feature: "color" or "edge".
+        method: "published" is the second paper as printed.
+        flat, within, outside, bit_depth, channels, jobs: As in `fit`.
+
+    >>> picture = np.full((60, 90, 3), 230, np.uint8)
+    >>> picture[:, :20] = 140, 90, 50
+    >>> round(float(train_weights(picture, (2, 2, 8, 8)).weights.sum()), 6)
+    1.0
+    """
     if feature not in ("color", "edge") or roi is None:
         raise UsageError("an ROI is needed, and the feature is 'color' or 'edge'")
     reading = Reading(bit_depth, channels)
@@ -101,7 +120,7 @@ def _scene(sample: Sample) -> Scene:
 
 
 def _published(marks: Floats, floor: float, scene: Scene) -> WeightsModel:
-    """Equation 8."""
+    """The best ratio of mean to spread within the ROI alone: equation 8."""
     portfolio = _portfolio(planes.planes(marks), floor)
     weights = portfolio.best_ratio()
     report = {"pixels": len(marks), **statistics(portfolio, planes.NAMES)}
@@ -134,10 +153,11 @@ def _against_scene(sample: Sample, classes: Classes) -> WeightsModel:
     # Smoothing moves an outline unless the cut suits it, so the cut is chosen after smoothing.
     patches = sample.scene[spread_out(len(sample.scene), _CUT_PATCHES)]
     patches = Patches.joined([patches, sample.marked[0][: max(len(patches) // 16, 1)]])
-    wanted = winners(votes_of(fitted.boundary, fitted.cap, patches.colours), fitted.sigma) == 1
+    labels = smoothed_labels(fitted.boundary, fitted.cap, patches.colours, fitted.sigma)
     fused = planes.fused(Pixels(patches.colours, sample.step), weights)
-    local = smoothed(fused, fitted.sigma)[patches.usable]
-    cut = min(best_threshold(local, wanted[patches.usable]), baseline + 0.95 * signal)
+    mean = local_mean(fused.reshape(-1, fused.shape[-1]), fitted.sigma).reshape(fused.shape)
+    score, truth = (without_margins(squares)[patches.usable] for squares in (mean, labels == 1))
+    cut = min(best_threshold(score, truth), baseline + 0.95 * signal)
     report = {
         "pixels": int(sample.marked[0].marked.sum()),
         "object_share": float(scene.weights @ (planes_of(scene.colours) @ weights > cut)),

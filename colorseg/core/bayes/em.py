@@ -9,7 +9,7 @@ from colorseg.core.bayes.gaussian import Mixture, posterior
 
 
 @dataclass(frozen=True)
-class Outcome:
+class EmResult:
     """A mixture, and how the estimation ended."""
 
     mixture: Mixture
@@ -17,7 +17,7 @@ class Outcome:
     converged: bool
 
 
-def free_em(x: Floats, floor: float, start: Mixture, limit: int = 1000) -> Outcome:
+def free_em(x: Floats, floor: float, start: Mixture, limit: int = 1000) -> EmResult:
     """Equations 3 to 6 on colours x (n, 3), until no label changes or for `limit` steps."""
     packed, counts = np.unique(np.ascontiguousarray(x).view("V24"), return_counts=True)
     x = packed.view(np.float64).reshape(-1, 3)
@@ -26,5 +26,5 @@ def free_em(x: Floats, floor: float, start: Mixture, limit: int = 1000) -> Outco
         mixture = Mixture.fit(x, floor, posterior(odds), counts)
         before, odds = odds, mixture.log_odds(x)
         if np.array_equal(before > 0, odds > 0):
-            return Outcome(mixture, iteration, True)
-    return Outcome(mixture, limit, False)
+            return EmResult(mixture, iteration, True)
+    return EmResult(mixture, limit, False)

@@ -7,8 +7,8 @@ import numpy as np
 from colorseg.core.arrays import Array, Integers, spread_out
 from colorseg.core.classes.boundary import Boundary
 from colorseg.core.classes.colours import ColourSample, to_roots
-from colorseg.core.classes.votes import CLEAR_SHARE
-from colorseg.core.patches import MARGIN, Patches, smoothed
+from colorseg.core.classes.votes import CLEAR_SHARE, ballots, count_votes
+from colorseg.core.patches import Patches, without_margins
 from colorseg.core.size import diameter_at, inscribed_radii
 
 SIGMAS = (1.5, 1.0, 0.7)  # pixels; the first that keeps thin objects is taken
@@ -26,17 +26,10 @@ def vote_cap(boundary: Boundary, sample: ColourSample) -> float:
     return max(CLEAR_SHARE * float(min(medians)), 1.0)
 
 
-def votes_of(boundary: Boundary, cap: float, levels: Array) -> Array:
-    """Each class's votes (classes, ...) for colours (..., 3), from 0 to 1."""
-    classes, distances = boundary.nearest(to_roots(levels), 0, boundary.count)
-    weights = np.minimum(distances / np.float32(cap), 1)
-    return np.array([(classes == c) * weights for c in range(boundary.count)])
-
-
-def winners(votes: Array, sigma: float, margin: int = MARGIN) -> Integers:
-    """The labels that `votes.count_votes` gives, for small images and without a compiler."""
-    labels: Integers = smoothed(votes, sigma, margin).argmax(axis=0)
-    return labels
+def smoothed_labels(boundary: Boundary, cap: float, levels: Array, sigma: float) -> Array:
+    """The labels of `detect` for an image (h, w, 3), or for squares whose margins part them."""
+    cast = ballots(*boundary.nearest(to_roots(levels), 0, boundary.count), cap)
+    return count_votes(cast.reshape(-1, cast.shape[-1]), sigma)[0].reshape(cast.shape)
 
 
 def largest_sigma_keeping_thin_objects(
@@ -51,20 +44,14 @@ def largest_sigma_keeping_thin_objects(
     present = np.bitwise_or.reduce(usable << boundary.label(to_roots(colours)), axis=1)
     mixed = np.flatnonzero(np.bitwise_count(present) > 1)
     patches = patches[mixed[spread_out(len(mixed), _CHECKED_PATCHES)]]
-    votes = votes_of(boundary, cap, patches.colours)
     noise = np.median(np.abs(sample.colours - sample.denoised)) / 0.6745
-    clear = (
-        votes_of(
-            boundary,
-            max(cap, CLEAR_OF_NOISE * noise),
-            patches.colours[:, MARGIN:-MARGIN, MARGIN:-MARGIN],
-        )
-        >= 1
-    )
-    kept = clear & patches.usable
+    own, distances = boundary.nearest(to_roots(without_margins(patches.colours)), 0, boundary.count)
+    is_clear = patches.usable & (distances >= max(cap, CLEAR_OF_NOISE * noise))
+    clear = np.bincount(own[is_clear], minlength=boundary.count)
     for sigma in SIGMAS:
-        labels = winners(votes, sigma)
-        if all((labels[own] != c).sum() <= MOST_LOST * own.sum() for c, own in enumerate(kept)):
+        labels = without_margins(smoothed_labels(boundary, cap, patches.colours, sigma))
+        lost = np.bincount(own[is_clear & (labels != own)], minlength=boundary.count)
+        if (lost <= MOST_LOST * clear).all():
             return sigma
     return 0.0
 

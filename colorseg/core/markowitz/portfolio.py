@@ -22,11 +22,11 @@ class Portfolio:
     noise: float | Floats = 0.0
 
     def expected(self, weights: Floats) -> float:
-        """Equation 2."""
+        """w·μ: equation 2."""
         return float(weights @ self.mean)
 
     def spread(self, weights: Floats) -> float:
-        """Equation 3."""
+        """√(wᵀΣw): equation 3."""
         return float(np.sqrt(max(float(weights @ self.covariance @ weights), 0)))
 
     def least_variance(self) -> Floats:

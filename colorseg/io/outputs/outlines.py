@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from colorseg.core.palette import CLASS_COLOURS
+from colorseg.core.class_colours import CLASS_COLOURS
 from colorseg.io.formats.image import Image
 from colorseg.io.outputs.base import Output, ResultBand
 from colorseg.io.outputs.qupath import Place

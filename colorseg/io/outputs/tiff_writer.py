@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage
-from colorseg.core.palette import CLASS_COLOURS
+from colorseg.core.class_colours import CLASS_COLOURS
 from colorseg.core.runs import Runs
 from colorseg.io.formats.image import Image
 from colorseg.io.outputs.base import Feature, Output, ResultBand
