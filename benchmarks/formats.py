@@ -1,21 +1,22 @@
 """Time `detect` on each format beside its library's reading alone, as whole processes.
 
 Usage: python -m benchmarks.formats small|large|gigapixel [FORMAT...]
-Prints a Markdown table of seconds, with CPU seconds in brackets. Memory is the peak of a process
-and its helpers together. Needs Linux.
+Prints a Markdown table of CPU seconds, with the elapsed seconds of `detect`. CPU time and peak
+memory are those of a process and its helpers together. Needs Linux.
 """
 
+import ctypes
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
+PR_SET_CHILD_SUBREAPER = 36
 SIDE = 32768  # of the gigapixel files
 API = (
     "import colorseg, glob, sys; model = colorseg.load_model(sys.argv[1])\n"
@@ -92,14 +93,14 @@ def gigapixel_writers() -> dict:
     }
 
 
-def read_alone(folder: Path, threads: int) -> None:
+def read_alone(folder: Path) -> None:
     """Read every pixel with the format's library."""
     paths = sorted(map(str, folder.iterdir()))
     suffix, corners = Path(paths[0]).suffix, list(product(range(0, SIDE, 2048), repeat=2))
-    pool = ThreadPoolExecutor(threads)
 
     def run(read, items):
-        list(pool.map(lambda item: read(item) is None, items))
+        for item in items:
+            read(item)
 
     if suffix == ".tiff":
         import openslide
@@ -131,29 +132,35 @@ def measure(*arguments: object) -> tuple[float, float, float]:
     """Seconds, CPU seconds, and peak megabytes."""
     import psutil
 
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)  # helpers that outlive a worker count too
     start, before, peak = time.perf_counter(), os.times(), 0
     process = psutil.Popen([sys.executable, *map(str, arguments)], stderr=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
-            peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children()]))
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(member.memory_info().rss for member in family))
         time.sleep(0.03)
+    psutil.wait_procs(psutil.Process().children())
     if process.returncode:
         raise SystemExit(f"exit code {process.returncode}: {arguments}")
     return time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4]), peak / 1e6
 
 
 def main(size: str, *chosen: str) -> None:
+    import numpy as np
+
     import colorseg
     from benchmarks import inputs
 
     picture = inputs.pictures(None)[0]
     count, side = {"small": (300, 512), "large": (16, None), "gigapixel": (1, None)}[size]
-    print("| Format | Library, 1 thread | Library, all cores | `detect` | MB | API |")
+    print("| Format | Library | `detect` | API | `detect`, elapsed | MB |")
     print("| --- " * 6 + "|")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
         model, folder, out = (Path(scratch, name) for name in ("model.json", "in", "out"))
         colorseg.save_model(colorseg.fit(picture), model)
-        colorseg.detect(colorseg.load_model(model), picture)  # compiles the kernels
+        for view in (picture, picture[..., ::-1], np.rot90(picture)):  # compiles the kernels
+            colorseg.detect(colorseg.load_model(model), view)
         for name, (suffix, write) in (writers() if count > 1 else gigapixel_writers()).items():
             if chosen and name not in chosen:
                 continue
@@ -161,20 +168,17 @@ def main(size: str, *chosen: str) -> None:
             write(folder / f"0{suffix}", picture[:side, :side].copy())
             for index in range(1, count):
                 os.link(folder / f"0{suffix}", folder / f"{index}{suffix}")
-            alone = [
-                measure("-m", "benchmarks.formats", "alone", folder, threads)
-                for threads in (1, len(os.sched_getaffinity(0)))
-            ]
-            ours = measure("-m", "colorseg", "detect", "-m", model, folder, "-o", out)
-            api = f"{measure('-c', API, model, folder)[0]:.1f}" if count > 1 else ""
-            times = " | ".join(f"{run[0]:.1f} ({run[1]:.1f})" for run in (*alone, ours))
-            print(f"| {name} | {times} | {ours[2]:.0f} | {api} |")
+            alone = measure("-m", "benchmarks.formats", "alone", folder)[1]
+            elapsed, cpu, peak = measure("-m", "colorseg", "detect", "-m", model, folder, "-o", out)
+            api = f"{measure('-c', API, model, folder)[1]:.1f}" if count > 1 else ""
+            figures = f"{alone:.1f} | {cpu:.1f} | {api} | {elapsed:.1f} | {peak:.0f}"
+            print(f"| {name} | {figures} |", flush=True)
             for path in (folder, out):
                 shutil.rmtree(path)
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "alone":
-        read_alone(Path(sys.argv[2]), int(sys.argv[3]))
+        read_alone(Path(sys.argv[2]))
     else:
         main(*sys.argv[1:])
