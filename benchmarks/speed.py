@@ -4,6 +4,7 @@ Prints a Markdown table, and exits with 1 if a target is missed.
 """
 
 import argparse
+import compileall
 import shutil
 import subprocess
 import sys
@@ -255,6 +256,7 @@ def main() -> None:
     parser.add_argument("--images", type=Path, help="make the inputs from this folder's images")
     parser.add_argument("--cpu", action="store_true", help="take processor time, on a busy machine")
     arguments = parser.parse_args()
+    compileall.compile_dir(Path(colorseg.__file__).parent, quiet=1)  # as pip does on installing
     suites = SUITES if "all" in arguments.suites else arguments.suites
     print("| Command | Input | Seconds | Target | MB | Alternative | Floor |")
     print("| --- | --- | --- | --- | --- | --- | --- |")

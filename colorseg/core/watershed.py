@@ -25,8 +25,12 @@ LEAST_OUTLINE = 0.3
 
 
 def margin(diameter: float) -> int:
-    """The background that `separate` needs between objects, and around them."""
-    return radius(SMOOTHING * diameter) + round(SURROUND * diameter) + 1
+    """The background that `separate` needs around each object.
+
+    Twice this parts it from the next, or from its own mirror image at the border.
+    """
+    smoothing, ring = radius(SMOOTHING * diameter), round(SURROUND * diameter)
+    return max((smoothing + ring) // 2, ring) + 1
 
 
 def may_be_several(heights: Array, widths: Array, diameter: float) -> Mask:

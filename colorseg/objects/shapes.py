@@ -29,7 +29,7 @@ def fits_in_memory(components: Components) -> Mask:
 
 @dataclass(frozen=True)
 class Strip:
-    """Objects side by side, with a margin of background between them and all around."""
+    """Objects side by side, each with a margin of background all around."""
 
     shape: tuple[int, int]
     objects: Integers  # their indices in the `Shapes`
@@ -59,7 +59,7 @@ class Shapes:
         has_runs = np.diff(self.bounds) > 0
         indices = np.flatnonzero(has_runs if chosen is None else has_runs & chosen)
         heights = (self.objects["bottom"] - self.objects["top"]).astype(np.int64) + 2 * margin
-        widths = (self.objects["right"] - self.objects["left"]).astype(np.int64) + margin
+        widths = (self.objects["right"] - self.objects["left"]).astype(np.int64) + 2 * margin
         height_class = (2 * np.log2(heights[indices])).astype(int)
         for similar in (indices[height_class == c] for c in np.unique(height_class)):
             numbers = np.cumsum(widths[similar]) * heights[similar].max() // _STRIP_PIXELS
@@ -76,4 +76,4 @@ class Shapes:
         runs = self.runs.take(rl.pixel_indices(self.bounds[group], counts))
         runs["object"] = owners = np.repeat(np.arange(len(group)), counts)
         rl.shift(runs, -dy[owners], -dx[owners])
-        return Strip((height, margin + int(widths.sum())), group, lefts, dy, dx, runs)
+        return Strip((height, int(widths.sum())), group, lefts, dy, dx, runs)

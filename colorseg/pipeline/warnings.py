@@ -32,12 +32,13 @@ def colour_warnings(
     """`stored` and `levels` are the same pixels (n, 3), before and after the light is undone."""
     reference = model.reference
     was_clipped = reference.clipped if reference else float(model.scene.bright >= CLIPPED)
-    clipped = (stored.max(axis=1) >= CLIPPED).mean() if model.scene.bright < 256 else 0
+    highest = np.ascontiguousarray(stored.T).max(axis=0)
+    clipped = (highest >= CLIPPED).mean() if model.scene.bright < 256 else 0
     if clipped > was_clipped + MOST_NEWLY_CLIPPED and (exposure or np.inf) > BRIGHTER:
         yield f"{clipped:.0%} of it is clipped at white; lower the exposure"
     if reference is not None:
         is_foreign = reference.gamut.is_foreign(to_roots(levels / reference.step))
-        is_black = stored.max(axis=1) < BLACK * reference.step
+        is_black = highest < BLACK * reference.step
         share = 1.0 if is_foreign.all() else (is_foreign & ~is_black).mean()
         levels = levels[~is_foreign]
         yield _foreign(share) or (_misfit(reference, levels) if is_corrected else None)

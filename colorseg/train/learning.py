@@ -104,9 +104,8 @@ def _marked(sample: Sample, classes: Classes) -> tuple[Marks, Integers]:
             marks.append(mark)
     sizes = [len(part) for part in parts]
     joined = ColourSample.joined(parts, np.array(shares))
-    count = min(owners.count(owner) for owner in owners)
     pixels = min(int(patches.marked.sum()) for patches in sample.marked)
-    return Marks(joined, np.repeat(owners, sizes), pixels, count), np.repeat(marks, sizes)
+    return Marks(joined, np.repeat(owners, sizes), pixels), np.repeat(marks, sizes)
 
 
 def label_strata(sample: Sample, classes: Classes) -> list[tuple[Patches, Array]]:

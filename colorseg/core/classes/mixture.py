@@ -9,7 +9,6 @@ import numpy as np
 
 from colorseg.core.arrays import Array, Floats, Integers, Mask
 from colorseg.core.classes.colours import COVARIANCE_FLOOR, ColourSample
-from colorseg.core.classes.contrast import covariance
 from colorseg.core.classes.kmeans import kmeans_path, nearest
 
 ANCHORED_COMPONENTS = (1, 2, 3)  # for each marked class
@@ -22,8 +21,6 @@ FAR_NEARER = 10.0  # see `_by_nearness`
 LIFT_TOLERANCE = 0.3  # of log lift: marks lie well inside objects, so the tightest fit is too tight
 LIKELIHOOD_TOLERANCE = 0.8  # per pixel; a mixture that lumps distinct colours loses far more
 COHERENCE_POWER, DOUBT_POWER, LEAST_DOUBT = 2.0, 6.0, 0.12  # see `_plausibility`
-LEAST_LIFT, RECALL_POWER = 0.55, 30.0  # with LIFT_FLOOR, marks 1.4 times as dense as in the scene
-MOST_MARKS, T_SQUARED_BY_CHANCE = 12, 3.0  # see `_atypical`
 IMPLAUSIBLE = 12.0  # so far under the best, a class is a few stray pixels, whatever its lift
 _MARKS_IN_SCENE = 1e-3  # their weight in EM, so that a colour which the sample missed still exists
 
@@ -35,7 +32,6 @@ class Marks:
     sample: ColourSample
     classes: Integers  # (n,)
     pixels: int = 0  # of the class with the fewest; none for a typed colour, which has one anchor
-    count: int = 1  # of boxes and shapes, for the class with the fewest
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +62,6 @@ class _Candidate(NamedTuple):
     log_lift: float
     log_likelihood: float
     plausibility: float
-    recall: float  # the share of the marks that lie in their own class
 
 
 def label_scene(scene: ColourSample, marks: Marks, count: int, rest: int) -> Floats:
@@ -105,22 +100,14 @@ def label_scene(scene: ColourSample, marks: Marks, count: int, rest: int) -> Flo
         nearby = classes[mixture.log_joint(scene.nearby.reshape(-1, 3)).argmax(axis=0)]
         plausibility = sum(
             _plausibility(posteriors[c], nearby.reshape(len(scene), -1) == c, scene.weights)
-            - _atypical(posteriors[c], scene, marks.sample[marks.classes == c], marks.count)
             for c in marked[marked != rest]
         )
-        recall = (
-            marks.sample.weights @ (at_marks * owned[marks.classes].T).sum(axis=0) / len(marked)
-        )
         likelihood = mixture.log_likelihood(scene)
-        candidates.append(_Candidate(posteriors, lift, likelihood, plausibility, float(recall)))
-    posteriors, lifts, likelihoods, plausibilities, recalls = map(
-        np.array, zip(*candidates, strict=True)
-    )
+        candidates.append(_Candidate(posteriors, lift, likelihood, plausibility))
+    posteriors, lifts, likelihoods, plausibilities = map(np.array, zip(*candidates, strict=True))
     best_lift = lifts[plausibilities > plausibilities.max() - IMPLAUSIBLE].max()
     misfit = (np.maximum(best_lift - lifts, 0) / LIFT_TOLERANCE) ** 2
     misfit += ((likelihoods.max() - likelihoods) / LIKELIHOOD_TOLERANCE) ** 4
-    if best_lift < LEAST_LIFT:  # marks on most of the picture cannot stand out; just hold them
-        misfit -= 2 * RECALL_POWER * np.log(recalls + 1e-9)
     average: Floats = np.tensordot(softmax(plausibilities - misfit / 2), posteriors, 1)
     return average
 
@@ -200,21 +187,6 @@ def _log_lift(
     share = (shares @ own + _MARKS_IN_SCENE) ** np.where(marks.classes == rest, REST_POWER, 1)
     lift = (own * at_marks).sum(axis=0) / share
     return float(marks.sample.weights @ np.log(LIFT_FLOOR + lift))
-
-
-def _atypical(posterior: Array, scene: ColourSample, marked: ColourSample, count: int) -> float:
-    """How unlike its marks a class is that holds most of the picture, as a log weight.
-
-    All tissue is well parted from glass, but a dozen marks on nuclei are no sample of it. This is
-    half of Hotelling's T² for the marks' mean, beyond what chance gives.
-    """
-    weights = scene.weights * posterior
-    if weights.sum() < 0.5:
-        return 0.0
-    weights /= weights.sum()
-    offset = marked.weights @ marked.denoised - weights @ scene.denoised
-    squared = offset @ np.linalg.solve(covariance(scene.denoised, weights), offset)
-    return max(min(count, MOST_MARKS) * float(squared) - T_SQUARED_BY_CHANCE, 0) / 2
 
 
 def _plausibility(posterior: Array, nearby: Mask, weights: Floats) -> float:

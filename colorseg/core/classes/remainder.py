@@ -31,7 +31,7 @@ def with_avoided_material(scene: ColourSample, marks: Marks, rest: int) -> Marks
         return None
     seeds = marks_of_colour(scene, avoided.levels)
     both = ColourSample.joined([marks.sample, seeds.sample], np.ones(2))
-    return Marks(both, np.r_[marks.classes, rest * seeds.classes], marks.pixels, marks.count)
+    return Marks(both, np.r_[marks.classes, rest * seeds.classes], marks.pixels)
 
 
 def _is_centred(some: ColourSample, whole: ColourSample) -> bool:

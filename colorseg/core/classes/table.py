@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Pixels
-from colorseg.core.jit import Kernel
+from colorseg.core.jit import Kernel, inline
 from colorseg.core.light import Light
 
 _CHUNK = 1 << 13  # colours that are worked out together, within the cache
 _STRETCH = 1024  # pixels that are looked up together, likewise
-_CODE = np.uint32(0xFFFFFF)  # of a word, the red, green and blue of one pixel
-f32 = np.float32  # a plain literal would turn a kernel's arithmetic into float64
+f32, u32 = np.float32, np.uint32  # a plain literal would turn a kernel's arithmetic into 64 bits
+_ROW, _PLANE = u32(256 + 32), u32(288 * 256 + 37 * 32)  # padded, so as to use every set of a cache
 
 
 class ColourTable:
@@ -23,24 +23,22 @@ class ColourTable:
     def __init__(self, function: Callable[[Array], Array]) -> None:
         """`function` maps levels (n, 3) to uint16 values that are not zero."""
         self._function = function
-        self._entries = np.zeros(1 << 24, np.uint16)
+        self._entries = np.zeros(256 * _PLANE, np.uint16)
 
     def look_up(self, pixels: Pixels, light: Light, origin: tuple[int, int]) -> Array:
         """The value of each pixel of a block, with the light undone and levels rounded to bytes."""
         down, across = undoing(pixels, light, origin)
         found = np.empty(pixels.shape, np.uint16)
-        misses = np.empty((found.size, 2), np.uint32)
-        stretch = np.empty(3 * _STRETCH + 1, np.uint8)
-        words: Array = np.ndarray(_STRETCH, "<u4", stretch, strides=3)  # one from each pixel on
-        count = _look_up(pixels.flat(), down, across, self._entries, stretch, words, found, misses)
+        work = np.empty(3 * _STRETCH, np.uint8), np.empty(_STRETCH, u32)
+        misses = np.empty((2, found.size), u32)
+        count = _look_up(pixels.flat(), down, across, self._entries, *work, found, misses)
         if count:
-            places, codes = misses[:count].T
-            ordered = np.sort(codes)
-            new = ordered[np.r_[True, ordered[1:] != ordered[:-1]]]
+            indices, places = misses[:, :count]
+            ordered = np.sort(places)
+            new = ordered[np.append(True, ordered[1:] != ordered[:-1])]
             for part in np.split(new, range(_CHUNK, len(new), _CHUNK)):
-                levels = part[:, None] >> np.array([0, 8, 16], np.uint32) & 255
-                self._entries[part] = self._function(levels.astype(np.float32))
-            found.ravel()[places] = self._entries[codes]
+                self._entries[part] = self._function(_colours_at(part))
+            found.put(indices, self._entries.take(places))
         return found
 
 
@@ -77,12 +75,19 @@ def _across(light: Light, left: int, width: int, scale: float) -> FloatImage:
     return light.undo_across(left + np.arange(width)).ravel() * f32(scale)
 
 
+@inline
+def _place(red: int, green: int, blue: int) -> np.uint32:
+    """A colour's place in the table. Lighter and darker ones are beside it, in the same cache line."""
+    redder, bluer = u32(red - green + 128) & u32(255), u32(blue - green + 128) & u32(255)
+    return u32(u32(redder * _PLANE) + u32(bluer * _ROW) + green)
+
+
 @Kernel
 def _look_up(
     values: Array, down: FloatImage, across: FloatImage, table: Array,
-    levels: Array, words: Array, found: Array, misses: Array,
+    levels: Array, places: Array, found: Array, misses: Array,
 ) -> int:  # fmt: skip
-    """List the place and code of each pixel that the table lacks, and count them."""
+    """List the index and the place of each pixel that the table lacks, and count them."""
     height, width = found.shape
     count = 0
     for left in range(0, width, _STRETCH):
@@ -91,15 +96,27 @@ def _look_up(
             row, factor, out = values[3 * (width * y + left) :], down[y], found[y, left:]
             for i in range(3 * size):
                 level = f32(row[i]) * factors[i] * factor + f32(0.5)
-                level = level if level > f32(0) else f32(0)  # NaN too
+                if values.itemsize == 4:  # floats may be negative or NaN
+                    level = level if level > f32(0) else f32(0)
                 levels[i] = np.int32(level if level < f32(255) else f32(255))
             for x in range(size):
-                out[x] = table[words[x] & _CODE]
+                places[x] = _place(levels[3 * x], levels[3 * x + 1], levels[3 * x + 2])
+            for x in range(size):
+                out[x] = table[places[x]]
             is_any_missing = False
             for x in range(size):
                 is_any_missing |= out[x] == 0
             for x in range(size if is_any_missing else 0):
                 if out[x] == 0:
-                    misses[count, 0], misses[count, 1] = width * y + left + x, words[x] & _CODE
+                    misses[0, count], misses[1, count] = width * y + left + x, places[x]
                     count += 1
     return count
+
+
+def _colours_at(places: Array) -> FloatImage:
+    """The inverse of `_place`."""
+    redder, rest = np.divmod(places, _PLANE)
+    bluer, green = np.divmod(rest, _ROW)
+    return (
+        np.column_stack([redder + green + 128, green, bluer + green + 128]).astype("u1").astype(f32)
+    )
