@@ -77,7 +77,7 @@ def _across(light: Light, left: int, width: int, scale: float) -> FloatImage:
 
 @inline
 def _place(red: int, green: int, blue: int) -> np.uint32:
-    """A colour's place in the table. Lighter and darker ones are beside it, in the same cache line."""
+    """A colour's place in the table. Lighter and darker ones share its cache line."""
     redder, bluer = u32(red - green + 128) & u32(255), u32(blue - green + 128) & u32(255)
     return u32(u32(redder * _PLANE) + u32(bluer * _ROW) + green)
 
