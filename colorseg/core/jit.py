@@ -47,8 +47,8 @@ def unordered(function: Callable[P, T]) -> Callable[P, T]:
 class Kernel(Generic[P, R]):
     """A decorator that compiles a function for each set of argument types that it meets.
 
-    The arguments are arrays, numbers and tuples of them. Global constants are frozen into the
-    code, so they must be defined in the file that uses them.
+    The arguments, all positional, are arrays, numbers and tuples of them. Global constants are
+    frozen into the code, so they must be defined in the file that uses them.
     """
 
     def __init__(self, function: Callable[P, R]) -> None:
@@ -56,6 +56,7 @@ class Kernel(Generic[P, R]):
         self._variants: dict[Any, Callable[[Any, list[Any]], Any]] = {}
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        assert not kwargs
         numbers: list[Any] = []
         types = _flatten(args, numbers)
         if types not in self._variants:
@@ -87,7 +88,7 @@ def _flatten(values: tuple[Any, ...], numbers: list[Any]) -> tuple[Any, ...]:
 
 def _load(function: Any, types: Any, numbers: list[Any]) -> Callable[[Any, list[Any]], Any]:
     dtypes = [np.dtype(type(number)) for number in numbers]
-    helpers = [f for f in _inlined if function.__globals__.get(f.__name__) is f]
+    helpers = [f for f in list(_inlined) if function.__globals__.get(f.__name__) is f]
     files = sorted({__file__, *(f.__code__.co_filename for f in (function, *helpers))})
     identity = repr((types, machine_code.platform(), [_digest(file) for file in files]))
     name = f"{function.__name__}-{hashlib.sha256(identity.encode()).hexdigest()[:24]}"

@@ -6,13 +6,13 @@ import numpy as np
 
 from colorseg.core.arrays import Array, Floats, Mask
 from colorseg.core.classes.colours import ColourSample, restained, to_levels, to_roots
+from colorseg.core.jit import Kernel
 
 RADIUS = 42.0  # units of roots; a colour farther than this from every familiar one is foreign
 STRENGTHS = (0.3, 0.6, 1.3, 1.6, 2.0, 2.5, 3.0)  # factors on a colour's optical density
 BRIGHTENINGS = (1.3, 1.7, 2.3)  # factors on its levels: a glint, or a stronger fluorescence
 DIMMINGS = (0.75, 0.5, 0.3)  # a weaker fluorescence; in a bright field, that would be a shadow
 DARKEST_STAIN = np.array(50.0)  # levels; more stain than this leaves no hue to know it by
-_FIRST_CENTRES = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,20 +30,25 @@ class Gamut:
         return cls(_cover(np.vstack([seen, stained[has_hue], *brighter]), RADIUS / 2).round(1))
 
     def is_foreign(self, roots: Array) -> Mask:
-        """For colours (n, 3). Most lie near the few centres around their mean, and end there."""
-        x, centres = roots.astype(np.float32), self.centres.astype(np.float32)
-        foreign = np.ones(len(x), bool)
-        if len(x):
-            nearest_first = np.argsort(((centres - x[:: len(x) // 16 + 1].mean(0)) ** 2).sum(1))
-            foreign = _is_far(x, centres[nearest_first[:_FIRST_CENTRES]])
-            foreign[foreign] = _is_far(x[foreign], centres)
+        """Which of the colours (n, 3) are farther than RADIUS from every centre."""
+        foreign = np.empty(len(roots), bool)
+        _find_far(np.ascontiguousarray(roots, np.float32), self.centres, RADIUS, foreign)
         return foreign
 
 
-def _is_far(x: Array, centres: Array) -> Mask:
-    nearness = centres @ x.T - (centres**2).sum(axis=1, keepdims=True) / 2
-    far: Mask = np.einsum("ij,ij->i", x, x) - 2 * nearness.max(axis=0) > RADIUS**2
-    return far
+@Kernel
+def _find_far(colours: Array, centres: Floats, radius: float, is_far: Mask) -> None:
+    """Each search starts at the centre that held the colour before, and mostly ends there."""
+    k = 0
+    for i in range(len(colours)):
+        is_far[i] = True
+        for _ in range(len(centres)):
+            r, g = colours[i, 0] - centres[k, 0], colours[i, 1] - centres[k, 1]
+            b = colours[i, 2] - centres[k, 2]
+            if r * r + g * g + b * b <= radius * radius:
+                is_far[i] = False
+                break
+            k = k + 1 if k + 1 < len(centres) else 0
 
 
 def _cover(points: Floats, radius: float) -> Floats:
