@@ -14,6 +14,7 @@ BACKGROUND = 0
 OBJECT_COMPONENTS, BACKGROUND_COMPONENTS = 2, 4  # at first; doubled while that pays
 _DOUBLINGS = 2
 _TOLERATED_ERROR, _WORTH_DOUBLING = 0.01, 0.6  # a share of the weight; a factor on that share
+RARE_CLASS_POWER = 0.67  # a class's weight in the fit is its share of the pixels to this power
 _STEPS, _LEARNING_RATE, _WEIGHT_DECAY = 60, 0.1, 0.002
 
 
@@ -87,7 +88,9 @@ def fit_boundary(colours: Floats, targets: Floats) -> Boundary:
     Returns:
         Scores that are log P(class, colour), up to a term that is the same for all classes.
     """
-    targets = targets / targets.sum()
+    shares = targets.sum(axis=1) / targets.sum()
+    targets = targets * shares[:, None] ** (RARE_CLASS_POWER - 1)
+    targets /= targets.sum()
     unavoidable = 1 - targets.max(axis=0).sum()
     best, least = None, np.inf
     for doubling in range(_DOUBLINGS + 1):
@@ -99,7 +102,7 @@ def fit_boundary(colours: Floats, targets: Floats) -> Boundary:
         if error < _TOLERATED_ERROR:
             break
     assert best is not None
-    return best
+    return best.favouring((1 - RARE_CLASS_POWER) * np.log(shares))
 
 
 def _discriminant(colours: Floats, targets: Floats, factor: int) -> tuple[TiedMixture, Integers]:
