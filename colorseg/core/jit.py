@@ -14,13 +14,16 @@ import hashlib
 import threading
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
 from colorseg.core import machine_code
+from colorseg.errors import ColorsegError
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=int | None)
@@ -28,6 +31,7 @@ T = TypeVar("T")
 
 # Fused multiply-add only. Reordered sums would make a pixel depend on its place in the block.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+_COMPILER = Path(__file__).read_bytes(), Path(machine_code.__file__).read_bytes()
 _inlined: dict[Any, dict[str, Any]] = {}  # with their options
 _loading = threading.Lock()
 
@@ -47,8 +51,8 @@ def unordered(function: Callable[P, T]) -> Callable[P, T]:
 class Kernel(Generic[P, R]):
     """A decorator that compiles a function for each set of argument types that it meets.
 
-    The arguments, all positional, are arrays, numbers and tuples of them. Global constants are
-    frozen into the code, so they must be defined in the file that uses them.
+    The arguments, all positional, are arrays, numbers and tuples of them. Call helpers and read
+    constants by their bare names: the cache does not notice a change in `module.name`.
     """
 
     def __init__(self, function: Callable[P, R]) -> None:
@@ -88,14 +92,13 @@ def _flatten(values: tuple[Any, ...], numbers: list[Any]) -> tuple[Any, ...]:
 
 def _load(function: Any, types: Any, numbers: list[Any]) -> Callable[[Any, list[Any]], Any]:
     dtypes = [np.dtype(type(number)) for number in numbers]
-    helpers = [f for f in list(_inlined) if function.__globals__.get(f.__name__) is f]
-    files = sorted({__file__, *(f.__code__.co_filename for f in (function, *helpers))})
-    identity = repr((types, machine_code.platform(), [_digest(file) for file in files]))
+    identity = repr((_COMPILER, machine_code.settings(), types, _definition(function)))
     name = f"{function.__name__}-{hashlib.sha256(identity.encode()).hexdigest()[:24]}"
     code = machine_code.read(name)
     if code is None:
-        callback = _compile(function, types, dtypes)
-        code = machine_code.assemble(callback.inspect_llvm(), callback.native_name)
+        # In the main thread, LLVM's calls back into Python would swallow a Ctrl-C.
+        with ThreadPoolExecutor(1) as thread:
+            code = thread.submit(_compile, function, types, dtypes).result()
         if code is None:
             import numba
 
@@ -109,10 +112,28 @@ def _load(function: Any, types: Any, numbers: list[Any]) -> Callable[[Any, list[
     return lambda args, numbers: entry(*numbers)
 
 
-def _compile(function: Any, types: Any, dtypes: list[np.dtype[Any]]) -> Any:
+def _definition(value: Any) -> Any:
+    """A function's bytecode, with the helpers and constants that are compiled into it.
+
+    Source files would not do: an upgrade replaces them under a process that is still running.
+    """
+    match value:
+        case FunctionType(__code__=code, __globals__=scope):
+            used = [_definition(scope[name]) for name in code.co_names if name in scope]
+            return code.co_code, code.co_consts, code.co_names, _inlined.get(value), used
+        case np.ndarray():
+            return value.dtype, value.tolist()
+        case ModuleType():
+            return value.__name__
+    return value
+
+
+def _compile(function: Any, types: Any, dtypes: list[np.dtype[Any]]) -> bytes | None:
     """A C function of the numbers of `_flatten`, which puts them together and calls `function`."""
     import numba
 
+    if numba.config.DISABLE_JIT:
+        raise ColorsegError("colorseg must compile its inner loops; unset NUMBA_DISABLE_JIT")
     for helper in (*_inlined, function):
         _register(helper)
     scope = {"kernel": function, "numba": numba, "as_strided": np.lib.stride_tricks.as_strided}
@@ -138,7 +159,8 @@ def _compile(function: Any, types: Any, dtypes: list[np.dtype[Any]]) -> Any:
     names = ", ".join(f"a{place}" for place in range(len(parameters)))
     entry = eval(f"lambda {names}: kernel({', '.join(expressions(types))})", scope)
     returns = numba.void if function.__annotations__["return"] is None else numba.int64
-    return numba.cfunc(returns(*parameters), **_OPTIONS)(entry)
+    callback = numba.cfunc(returns(*parameters), **_OPTIONS)(entry)
+    return machine_code.assemble(callback.inspect_llvm(), callback.native_name)
 
 
 @functools.cache
@@ -146,8 +168,3 @@ def _register(function: Any) -> None:
     from numba.extending import register_jitable
 
     register_jitable(forceinline=True, **_inlined.get(function, _OPTIONS))(function)
-
-
-@functools.cache
-def _digest(file: str) -> bytes:
-    return hashlib.sha256(Path(file).read_bytes()).digest()

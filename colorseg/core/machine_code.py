@@ -10,15 +10,21 @@ from typing import Any
 
 _ENTRY = "colorseg_kernel"
 _C_LIBRARY = ("sqrt", "sqrtf")
+_NUMBA_OPTIONS = (
+    "BOUNDSCHECK", "DEBUGINFO", "ENABLE_AVX", "LOOP_VECTORIZE", "OPT", "SLP_VECTORIZE",
+)  # fmt: skip
 _engines: list[Any] = []  # each owns the memory of one kernel
 
 
-@functools.cache
-def platform() -> tuple[str, str, str]:
-    """The system, processor and instruction sets that code is compiled for."""
-    llvm = _llvm()
-    features = llvm.get_host_cpu_features().flatten()
-    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+def settings() -> tuple[Any, ...]:
+    """All that shapes a kernel's code, besides its definition.
+
+    Each release series of numba has its own of llvmlite, whose version is quicker to ask for.
+    """
+    import llvmlite
+
+    options = [(name, os.environ.get(f"NUMBA_{name}")) for name in _NUMBA_OPTIONS]
+    return llvmlite.__version__, _platform(), options
 
 
 def assemble(ir: str, entry: str) -> bytes | None:
@@ -77,8 +83,17 @@ def _paths(name: str) -> Iterator[Path]:
         yield Path(home, "colorseg", f"{name}.o")
 
 
+@functools.cache
+def _platform() -> tuple[str, str, str]:
+    """The system, processor and instruction sets to compile for, chosen as numba does."""
+    llvm = _llvm()
+    processor = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
+    features = "" if processor == "generic" else llvm.get_host_cpu_features().flatten()
+    return llvm.get_process_triple(), processor, os.environ.get("NUMBA_CPU_FEATURES", features)
+
+
 def _target() -> Any:
-    triple, processor, features = platform()
+    triple, processor, features = _platform()
     target = _llvm().Target.from_triple(triple)
     return target.create_target_machine(processor, features, opt=3, jit=True)
 
