@@ -1,7 +1,6 @@
 """`evaluate`: masks against true masks."""
 
 import logging
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import astuple, dataclass, replace
@@ -14,8 +13,8 @@ from colorseg.errors import ColorsegError, FileError, UsageError, blame
 from colorseg.io.formats.image import ImageLike, name_of
 from colorseg.io.formats.mask import MaskImage, open_mask
 from colorseg.io.formats.search import Found
-from colorseg.io.outputs import record
 from colorseg.io.regions import Matcher, Region, Roi, RoiLike, Rois, Within, drawn
+from colorseg.io.regions.labels import recorded_classes
 from colorseg.io.regions.region import listed
 from colorseg.measure.table import ratio
 from colorseg.tiles import chunks
@@ -97,7 +96,7 @@ class Scorer:
     def count(self, mask: ImageLike, item: Found) -> dict[str, Counts]:
         """By the name of the class."""
         with open_mask(mask) as image, blame(image.name), ExitStack() as stack:
-            classes = _classes_of(mask) or [name or "object" for name in self._truths]
+            classes = recorded_classes(image.name) or [name or "object" for name in self._truths]
             truths = stack.enter_context(self._regions(image, item, classes))
             limit = stack.enter_context(self._limit_for(item).over(image))
             for drawn_region in filter(None, [*truths.values(), limit]):
@@ -140,13 +139,6 @@ class Scorer:
                 rois[classes.index(name) if name else 0] = own
         with ExitStack() as stack:
             yield {index: stack.enter_context(roi.over(image)) for index, roi in rois.items()}
-
-
-def _classes_of(mask: ImageLike) -> list[str]:
-    """Those that colorseg recorded in a mask of its own."""
-    made = None if isinstance(mask, np.ndarray) else record.read(os.fspath(mask))
-    rows = made.get("rows", []) if made else []
-    return list(dict.fromkeys(row["class"] for row in rows if "class" in row))
 
 
 def _by_class(roi: Roi, image: MaskImage, classes: Sequence[str]) -> list[Roi]:

@@ -27,7 +27,8 @@ class LabelImage:
 
     def __init__(self, image: MaskImage) -> None:
         self.image = image
-        classes = recorded_classes(image.name)
+        is_mask = image.name.endswith(("_mask.tif", "_classes.tif"))  # not numbers of objects
+        classes = recorded_classes(image.name) if is_mask else []
         # The class of each value, if colorseg wrote the image.
         self.classes: dict[float, str] = (
             {255: classes[0]} if len(classes) == 1 else dict(enumerate(classes, 1))
@@ -190,9 +191,9 @@ class LabelRegion(Region):
 
 
 def recorded_classes(path: str) -> list[str]:
-    """The classes of a `_mask.tif` or `_classes.tif` that colorseg wrote. Else there are none."""
-    made = record.read(path) if path.endswith(("_mask.tif", "_classes.tif")) else None
-    rows = made["rows"] if made else []
+    """The classes that a file of `detect` records. Any other file has none."""
+    made = record.read(path) if os.path.isfile(path) else None  # an array's name is no path
+    rows = made.get("rows", []) if made else []
     return list(dict.fromkeys(row["class"] for row in rows if "class" in row))
 
 
