@@ -132,7 +132,7 @@ def _compile(function: Any, types: Any, dtypes: list[np.dtype[Any]]) -> bytes | 
     """A C function of the numbers of `_flatten`, which puts them together and calls `function`."""
     import numba
 
-    if numba.config.DISABLE_JIT:
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         raise ColorsegError("colorseg must compile its inner loops; unset NUMBA_DISABLE_JIT")
     for helper in (*_inlined, function):
         _register(helper)
