@@ -2,7 +2,8 @@
 
 Usage: python -m benchmarks.formats small|large|gigapixel [FORMAT...]
 Prints a Markdown table of CPU seconds, with the elapsed seconds of `detect`. CPU time and peak
-memory are those of a process and its helpers together. Needs Linux.
+memory are those of a process and its helpers together: RSS counts a page that they share once for
+each, and PSS once in all. Needs Linux.
 """
 
 import ctypes
@@ -128,22 +129,29 @@ def read_alone(folder: Path) -> None:
     return None
 
 
-def measure(*arguments: object) -> tuple[float, float, float]:
-    """Seconds, CPU seconds, and peak megabytes."""
+def measure(*arguments: object) -> tuple[float, float, float, float]:
+    """Seconds, CPU seconds, and peak megabytes of RSS and of PSS."""
     import psutil
 
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)  # helpers that outlive a worker count too
-    start, before, peak = time.perf_counter(), os.times(), 0
+    start, before, rss, pss = time.perf_counter(), os.times(), 0, 0
     process = psutil.Popen([sys.executable, *map(str, arguments)], stderr=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_info().rss for member in family))
+            memory = [member.memory_full_info() for member in family]
+            rss = max(rss, sum(member.rss for member in memory))
+            pss = max(pss, sum(member.pss for member in memory))
         time.sleep(0.03)
     psutil.wait_procs(psutil.Process().children())
     if process.returncode:
         raise SystemExit(f"exit code {process.returncode}: {arguments}")
-    return time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4]), peak / 1e6
+    return (
+        time.perf_counter() - start,
+        sum(os.times()[2:4]) - sum(before[2:4]),
+        rss / 1e6,
+        pss / 1e6,
+    )
 
 
 def main(size: str, *chosen: str) -> None:
@@ -154,8 +162,8 @@ def main(size: str, *chosen: str) -> None:
 
     picture = inputs.pictures(None)[0]
     count, side = {"small": (300, 512), "large": (16, None), "gigapixel": (1, None)}[size]
-    print("| Format | Library | `detect` | API | `detect`, elapsed | MB |")
-    print("| --- " * 6 + "|")
+    print("| Format | Library | `detect` | API | `detect`, elapsed | RSS, MB | PSS, MB |")
+    print("| --- " * 7 + "|")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
         model, folder, out = (Path(scratch, name) for name in ("model.json", "in", "out"))
         colorseg.save_model(colorseg.fit(picture), model)
@@ -169,9 +177,10 @@ def main(size: str, *chosen: str) -> None:
             for index in range(1, count):
                 os.link(folder / f"0{suffix}", folder / f"{index}{suffix}")
             alone = measure("-m", "benchmarks.formats", "alone", folder)[1]
-            elapsed, cpu, peak = measure("-m", "colorseg", "detect", "-m", model, folder, "-o", out)
+            command = "-m", "colorseg", "detect", "-m", model, folder, "-o", out
+            elapsed, cpu, rss, pss = measure(*command)
             api = f"{measure('-c', API, model, folder)[1]:.1f}" if count > 1 else ""
-            figures = f"{alone:.1f} | {cpu:.1f} | {api} | {elapsed:.1f} | {peak:.0f}"
+            figures = f"{alone:.1f} | {cpu:.1f} | {api} | {elapsed:.1f} | {rss:.0f} | {pss:.0f}"
             print(f"| {name} | {figures} |", flush=True)
             for path in (folder, out):
                 shutil.rmtree(path)
