@@ -86,9 +86,9 @@ def _paths(name: str) -> Iterator[Path]:
 @functools.cache
 def _platform() -> tuple[str, str, str]:
     """The system, processor and instruction sets to compile for, chosen as numba does."""
-    llvm = _llvm()
-    processor = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
-    features = "" if processor == "generic" else llvm.get_host_cpu_features().flatten()
+    llvm, chosen = _llvm(), os.environ.get("NUMBA_CPU_NAME")
+    processor = chosen or llvm.get_host_cpu_name()  # "generic" too, if it is newer than LLVM
+    features = "" if chosen == "generic" else llvm.get_host_cpu_features().flatten()
     return llvm.get_process_triple(), processor, os.environ.get("NUMBA_CPU_FEATURES", features)
 
 
