@@ -10,6 +10,7 @@ from colorseg.core.light import View
 from colorseg.core.light_fit import Palette
 from colorseg.io.formats import views
 from colorseg.io.formats.image import Reading, open_image
+from colorseg.pipeline.lighting import correct_light
 from tests.conftest import dice, read_table, run, use_blocks_of
 from tests.painting import (
     BROWN_BOX,
@@ -157,6 +158,13 @@ def test_training_images_under_different_lights_make_one_model(tmp_path):
     assert [row["message"] for row in rows] == [None] * 3
 
 
+def test_starts_that_end_in_one_light_cost_no_classification(monkeypatch):
+    model, plane = brown_model(), view(nuclei(1)[0])
+    assert len(model.reference.palette.estimate(plane)) > 1
+    monkeypatch.setattr(type(model), "margins", lambda *_: pytest.fail("it was classified"))
+    assert correct_light(model, plane).warning is None
+
+
 def test_fixed_light_corrects_nothing():
     picture, model = lit(nuclei(1)[0], 0.7), two_stain_model()
     dp = colorseg.transform(model, picture, light="fixed")[0]
@@ -250,6 +258,12 @@ def test_the_surround_of_a_round_field_is_not_measured(kind):
 def test_more_of_the_stain_is_still_stain(kind, strength):
     row = row_of(brown_model(kind), nuclei(1, strength=strength)[0])
     assert row["objects"] == 6 and row["left_out_fraction"] == 0
+
+
+def test_black_is_not_more_of_a_dark_stain():
+    model = colorseg.fit(nuclei(strength=2)[0], object=BROWN_BOX)
+    row = row_of(model, covered(nuclei(1, positive=0)[0], X >= SIDE - 8, (0, 0, 0)))
+    assert row["object_pixels"] == 0 and row["left_out_fraction"] == approx(0.05)
 
 
 def test_an_object_that_is_black_is_found():

@@ -20,6 +20,7 @@ from tests.painting import (
     covered,
     disc,
     discs,
+    leaf,
     lit,
     nuclei,
     paint,
@@ -60,7 +61,7 @@ FAULTS = {
     "10% of it is like nothing in the training images": covered(PICTURE, Y >= 144, (20, 150, 60)),
     "100% of it is like nothing": paint((20, 200, 20)) * np.uint8(X % 2 == 0)[..., None],
     "its colours differ from the training images'": with_gamma(PICTURE, 1.5),
-    "much weaker in colour": nuclei(1, strength=0.55)[0],
+    "much weaker in colour": nuclei(1, strength=0.5)[0],
 }
 
 
@@ -110,8 +111,8 @@ def test_clipping_that_training_had_too_is_no_news():
 @pytest.mark.parametrize("kind", ["fit", "weights"])
 def test_an_area_that_hangs_on_the_threshold(kind):
     """The nuclei are as in training, so only the haze around them can be the cause."""
-    haze = np.where(Y > 64, 0.15 + 0.3 * X / 160, 0)
-    picture = stain(np.where(Y < 64, 0.75, haze) * discs(CENTRES, 14), 0.08 + 0 * X)
+    haze = np.where(Y > 32, 0.15 + 0.2 * X / 160, 0)
+    picture = stain(np.where(Y < 32, 0.75, haze) * discs(CENTRES, 14), 0.08 + 0 * X)
     assert "hangs on the threshold" in row_of(brown_model(kind), picture)["message"]
 
 
@@ -176,6 +177,21 @@ def test_a_field_full_of_a_grey_object_stays_full_and_is_warned_of(edge):
     assert "cannot be told from its specimen, and is not corrected" in row["message"]
 
 
+@pytest.mark.parametrize("edge", [20, 80, 140])
+@pytest.mark.parametrize(("ground", "grey"), [(200, 140), (200, 100), (60, 180)])
+def test_a_field_midway_between_a_grey_object_and_its_ground_is_warned_of(ground, grey, edge):
+    picture = paint((ground,) * 3, (edge > X, (grey,) * 3))
+    model = colorseg.fit(picture, object=(5, 5, 10, 10), background=(145, 5, 10, 10))
+    row = row_of(model, paint(((ground + grey) / 2,) * 3))
+    assert "cannot be told from its specimen" in row["message"]
+
+
+def test_an_empty_field_under_about_the_usual_light_is_not_taken_for_a_grey_object():
+    model = colorseg.fit(paint((200,) * 3, (X < 20, (140,) * 3)), object=(5, 5, 10, 10))
+    row = row_of(model, paint((186,) * 3))
+    assert (row["area_fraction"], row["message"]) == (0, None)
+
+
 def test_dimmer_cells_in_a_dark_field_are_not_foreign():
     def cells(brightness):
         return paint((4, 5, 4), (discs(CENTRES[:8], 8), np.multiply((15, 110, 30), brightness)))
@@ -212,7 +228,42 @@ def test_more_of_the_hazy_objects_of_training_are_no_news():
     assert row_of(model, stain(hazy(20), 0.08 + 0 * X, seed=1))["message"] is None
 
 
-def test_glints_that_training_had_too_are_no_news_under_a_brighter_lamp():
-    model = colorseg.fit(covered(lit(nuclei()[0], 0.8), Y % 32 < 3, (255,) * 3), object=BROWN_BOX)
+@pytest.mark.parametrize("method", ["default", "published"])
+def test_glints_that_training_had_too_are_no_news_under_a_brighter_lamp(method):
+    picture, labels = nuclei()
+    picture = covered(lit(picture, 0.8), Y % 32 < 3, (255,) * 3)
+    model = colorseg.fit(picture, labels=labels == 1, method=method)
     row = row_of(model, covered(lit(PICTURE, 0.85), Y % 32 < 3, (255,) * 3))
     assert row["exposure"] > 1.04 and row["message"] is None
+
+
+def test_a_file_that_states_no_range_has_no_white_to_clip_at():
+    model = colorseg.fit(np.float32(nuclei()[0] * 4.0), object=BROWN_BOX)
+    row = row_of(model, np.float32(PICTURE * 4.3))
+    assert row["exposure"] > 1.05 and row["message"] is None
+
+
+def test_a_region_that_lies_wholly_in_the_padding_is_warned_of():
+    row = row_of(brown_model(), covered(PICTURE, X >= 140, (0, 0, 0)), within=(144, 0, 16, 160))
+    assert "100% of it is like nothing in the training images" in row["message"]
+
+
+def test_small_regions_far_apart_are_judged():
+    picture = np.tile(PICTURE, (6, 6, 1))
+    picture[4:10, 4:20] = (20, 150, 60)
+    row = row_of(brown_model(), picture, within=[(0, 0, 20, 20), (940, 940, 20, 20)])
+    assert "like nothing in the training images" in row["message"]
+
+
+def test_a_control_with_the_borderline_ground_of_training_is_no_news():
+    def faint(count, seed):
+        return paint((200,) * 3, (discs(CENTRES[:count], 9), (198, 190, 176)), seed=seed, noise=4)
+
+    row = row_of(colorseg.fit(faint(6, 0), labels=discs(CENTRES[:6], 9)), faint(0, 1))
+    assert (row["area_fraction"], row["message"]) == (0, None)
+
+
+def test_a_model_of_format_1_takes_a_slightly_dimmer_lamp_without_a_warning():
+    picture, labels = leaf()
+    model = colorseg.fit(picture, labels=labels == 1, method="published")
+    assert row_of(model, lit(leaf(1)[0], 0.9))["message"] is None

@@ -26,7 +26,7 @@ EXPOSURE_SPREAD, CHANNEL_SPREAD, WARMTH_SPREAD, SHADING_SPREAD = 0.4, 0.04, 0.04
 EVIDENCE, FINE_EVIDENCE = 25.0, 200.0
 OVERLAP_POWER = 4  # a plane that shows only part of the palette says little of its light
 FAINT_SHADING = 0.035  # an uneven specimen alone can look like this much
-_T_NORM = 0.0854  # Γ(4) / (Γ(5/2) (5π)^(3/2)), of Student's t in three dimensions
+_T_NORM = 0.0725  # Γ(4) / (Γ(5/2) (5π)^(3/2)), of Student's t in three dimensions
 _LEAST_SPREAD, _NOISE, _DARKEST = 0.02, 1.5, 2.0  # of a colour's logarithm; levels; levels
 _COARSE_STEPS, _FINE_STEPS = 6, 12
 _EXPOSURES = np.linspace(-0.6, 0.3, 10)  # logarithms
@@ -93,6 +93,15 @@ class Palette:
         """The mean of log(1 + d² / degrees), for each colour's distance d from its nearest."""
         closeness = light_em.closeness(_logarithms(levels), self._components)
         return float(-np.log(closeness.max(axis=0)).mean())
+
+    def likelihood(self, levels: Array) -> Floats:
+        """The mean log density of colours (..., n, 3), each under its best component.
+
+        It does not depend on the components' shares.
+        """
+        closeness = light_em.closeness(_logarithms(levels).reshape(-1, 3), self._components)
+        best = (self._components.peaks[:, None] ** 0.25 * closeness).max(axis=0)
+        return np.asarray(4 * np.log(best).reshape(levels.shape[:-1]).mean(axis=-1))
 
     def _starts(self, pixels: FloatImage) -> Floats:
         """The best exposure alone; like medians, without and with shading; and like whites."""

@@ -14,8 +14,12 @@ MOST_EXPOSURE = 4.0  # beyond this factor, nothing is corrected
 NOTED_CHANGE = 1.25  # an uncorrected plane gets a warning from this exposure or imbalance on
 AREA_TOLERANCE = 0.1, 0.01  # two areas differ beyond this share of the larger, and of the plane
 RIVAL_TOLERANCE = 0.5, 0.1  # the same, for two lights that explain a plane equally well
-SAME_LIGHT = 0.02  # two lights whose logarithms differ by less are not compared
-AS_FITTING, WHOLE_FIELD, ONE_COLOUR = 0.2, 0.8, 0.1  # see `_is_one_class_or_another`
+SAME_LIGHT = 0.02  # two lights whose logarithms differ by less are not compared, to save time
+WHOLE_FIELD = 0.8  # of the plane; an area that changes by more has changed its class
+ONE_COLOUR = 0.1  # a plane has one colour if its standard deviation is under this share of its mean
+AS_FITTING = 2.0  # another exposure fits too if its log density per pixel is within this
+RIVAL_REACH = 2.0  # it is sought up to this many times the largest log gain that was found
+_EXPOSURE_STEP = 0.01  # of the logarithm
 
 
 @dataclass(frozen=True)
@@ -64,24 +68,25 @@ def palette_of(model: Classifier) -> Palette | None:
 
 
 def _is_one_class_or_another(model: Classifier, view: View, light: Light) -> bool:
-    """Whether the plane is all one class as it is, and all another once the light is undone.
+    """Whether the plane is all one class under `light`, and all another under a plausible one.
 
-    That is in doubt if it also fits the palette under about the usual light: a field full of a
-    grey object is no different from an empty one under a dim lamp. So it is if it has one
-    colour, which only an unlikely cast turns into the other class.
+    A field full of a grey object is no different from an empty one under a dim lamp. Only the
+    classes' shares in training chose between them, and those say nothing of this plane. A plane of
+    one colour is also in doubt if only an unlikely cast turns it into the other class.
     """
-    reference = model.reference
+    reference, view = model.reference, view.thinned(9)
     assert reference is not None and reference.palette is not None
-    if not _areas_differ(model, view.thinned(9), light, Light(), (0, WHOLE_FIELD)):
-        return False
-    levels, exposures = (
-        view.levels / reference.step,
-        np.geomspace(1 / NOTED_CHANGE, NOTED_CHANGE, 15),
-    )
-    misfit = min(reference.palette.misfit(levels / exposure) for exposure in exposures)
-    is_one_colour = bool((levels.std(axis=0) < ONE_COLOUR * levels.mean(axis=0)).all())
-    is_unlikely = is_one_colour and light.imbalance > TRUSTED_IMBALANCE
-    return misfit < reference.misfit + AS_FITTING or is_unlikely
+    reach = RIVAL_REACH * np.abs(light.log_gains).max()
+    logs = np.arange(-reach, reach, _EXPOSURE_STEP)
+    likelihood = reference.palette.likelihood
+    scan = likelihood(view.levels / reference.step / np.exp(logs)[:, None, None])
+    least = likelihood(view.under(light) / reference.step) - AS_FITTING
+    fits = scan[1:-1] > np.maximum(scan[:-2], scan[2:]).clip(least)
+    others = [Light(np.full(3, log)) for log in logs[1:-1][fits]]
+    is_one_colour = (view.levels.std(axis=0) < ONE_COLOUR * view.levels.mean(axis=0)).all()
+    if is_one_colour and light.imbalance > TRUSTED_IMBALANCE:
+        others.append(Light())
+    return any(_areas_differ(model, view, light, other, (0, WHOLE_FIELD)) for other in others)
 
 
 def _estimate(model: Classifier, view: View) -> list[Light]:

@@ -14,10 +14,10 @@ MOST_FOREIGN = 0.03  # of the pixels; they could be specimen that training never
 BLACK = 16.0  # levels; darker pixels are padding or the surround of the field, and no specimen
 MOST_MISFIT = 0.4  # beyond that of the training images; see `Palette.misfit`
 MOST_NEWLY_CLIPPED, BRIGHTER = 0.05, 1.02  # a share of the pixels beyond training's; an exposure
-LEAST_DEPTH = 0.5  # the object's mean margin, as a share of that in training
+LEAST_DEPTH = 0.4  # the object's mean margin, as a share of that in training
 FEW_PIXELS = 0.015  # a share of the plane from which on borderline pixels count
-MOST_BORDERLINE = 3.0  # times as many as in training, for the object's area
-_USUAL_BORDERLINE = 0.5  # for the object's area, at least, or where a model does not say
+MOST_BORDERLINE = 2.0  # times as many as in training, for the object's area
+LEAST_BORDERLINE = 1.25  # times the object's area; soft outlines alone make about as many
 _FEWEST_SAMPLED = 8  # pixels of object, to judge its depth by
 
 
@@ -67,14 +67,14 @@ def _weak_stain(margins: Array, reference: Reference | None) -> str | None:
     """A weak or faded stain lies near the boundary, where a clear one leaves a gap."""
     inside = margins > 0
     borderline, area = (np.abs(margins) < 1).mean(), inside.mean()
-    usual_share, usual_ratio = 0.0, _USUAL_BORDERLINE
+    usual_share, usual_ratio = 0.0, 0.0
     if reference is not None:
         usual_share = reference.borderline
         usual_ratio = reference.borderline / max(reference.area, 1e-3)
         depth = margins[inside].mean() if inside.sum() >= _FEWEST_SAMPLED else np.inf
         if depth < LEAST_DEPTH * reference.depth:
             return "its objects are much weaker in colour than in training; check the stain"
-    allowed = max(MOST_BORDERLINE * usual_ratio, _USUAL_BORDERLINE) * area
+    allowed = max(MOST_BORDERLINE * usual_ratio, LEAST_BORDERLINE) * area
     if borderline <= max(allowed, usual_share + FEW_PIXELS):
         return None
     return (
