@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+from scipy import ndimage
 
 import colorseg
 from tests.conftest import noisy
@@ -64,6 +65,14 @@ def leaf(seed=0, spots=((80, 80), (50, 60), (100, 110), (138, 80)), radius=9):
     lesions = blade & discs(spots, radius)
     picture = paint(PAPER, (blade, LEAF), (lesions, LESION), seed=seed)
     return picture, np.where(lesions, 1, 2 * blade)
+
+
+def mottled_leaf(seed=0, lesion=LESION):
+    """A close-up with three lesions, whose brightness varies by 20% from place to place."""
+    blotches = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=X.shape), 2)
+    lesions = discs(CENTRES[:3], 9)
+    colours = np.where(lesions[..., None], lesion, LEAF)
+    return paint(colours * np.exp(0.2 * blotches / blotches.std())[..., None], seed=seed), lesions
 
 
 def lit(picture, gains):

@@ -15,6 +15,7 @@ from tests.conftest import dice, read_table, run, use_blocks_of
 from tests.painting import (
     BROWN_BOX,
     CENTRES,
+    PAPER,
     ROUNDING,
     SIDE,
     U,
@@ -71,9 +72,44 @@ def test_known_gains_and_shading_are_recovered(palette, seed):
 
 
 def test_foreign_colours_do_not_steer_the_light(palette):
-    picture = covered(lit(nuclei(1)[0], 0.8), X > 100, (20, 150, 60))
+    picture = covered(lit(nuclei(1)[0], 0.8), X > 50, (20, 150, 60))
     found = palette.estimate(view(picture))[0]
     assert np.exp(found.log_gains) == approx(0.8, abs=0.01) and not found.shading.any()
+
+
+@pytest.mark.parametrize(
+    "picture",
+    [
+        lit(stain(0.75 * (X < 96), 0.08 + 0 * X), 0.4),
+        covered(lit(nuclei(1)[0], 0.4), Y % 16 < 3, (255,) * 3),
+    ],
+    ids=["its median is stain", "its white is glints"],
+)
+def test_a_dim_lamp_is_found_where_one_statistic_misleads(palette, picture):
+    assert palette.estimate(view(picture))[0].exposure == approx(0.4, rel=0.02)
+
+
+def test_a_gradient_in_a_field_full_of_stain_is_not_taken_for_shading(palette):
+    found = palette.estimate(view(stain(0.6 + 0.3 * X / SIDE, 0.08 + 0 * X)))[0]
+    assert np.r_[found.log_gains, found.shading] == approx(0, abs=0.02)
+
+
+def test_a_channel_at_black_does_not_steer_the_light():
+    def on_paper(gain, seed):
+        leaf = disc(80, 80, 80), np.multiply((72, 128, 0), gain)
+        return view(paint(np.multiply(PAPER, gain), leaf, seed=seed))
+
+    found = Palette.learn([on_paper(1, 0)]).estimate(on_paper(0.6, 1))[0]
+    assert np.exp(found.log_gains) == approx(0.6, rel=0.02)
+
+
+def test_six_lights_in_training_leave_one_colour_of_stroma():
+    gains = 1, 0.55, (0.9, 0.8, 0.7), 0.7, (0.7, 0.75, 0.85), 0.85
+    lights = map(np.multiply, gains, map(vignette, (0, 0.3, 0.5, 0.2, 0.4, 0.1)))
+    planes = [view(lit(nuclei(seed)[0], light)) for seed, light in enumerate(lights)]
+    learnt, is_stroma = Palette.learn(planes), (nuclei()[1] == 0)[planes[0].y, planes[0].x]
+    stroma = [plane.under(learnt.estimate(plane)[0])[is_stroma].mean(axis=0) for plane in planes]
+    assert np.ptp(stroma, axis=0).max() < 1
 
 
 def test_faint_shading_is_left_alone_and_a_few_pixels_show_no_light(palette):

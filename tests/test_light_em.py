@@ -1,4 +1,4 @@
-"""The kernel that fits a plane's light, against its log posterior written out with SciPy."""
+"""The fits of a palette and of a plane's light, against densities written out with SciPy."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,9 @@ from pytest import approx
 from scipy import optimize, stats
 
 from colorseg.core import light_em
+from colorseg.core.light import Light, View
 from colorseg.core.light_em import DEGREES, FOREIGN_DENSITY, SHARES_PULL
-from colorseg.core.light_fit import Palette
+from colorseg.core.light_fit import _PRIOR, EVIDENCE, Palette
 
 COLOURS, PIXELS = 3, 300
 
@@ -51,10 +52,13 @@ class Problem:
         best = optimize.minimize(lambda p: -self.log_posterior(p[:6], np.exp(p[6:])), start).x
         return best[:6], np.exp(best[6:])
 
+    @property
+    def pixels(self):
+        return np.vstack([self.logs.T, self.terms], dtype=np.float32)
+
     def fit(self, starts, steps):
-        pixels = np.vstack([self.logs.T, self.terms], dtype=np.float32)
         components, shares = self.palette._components, self.palette.shares
-        return light_em.fit(pixels, components, self.prior, starts, shares, steps)
+        return light_em.fit(self.pixels, components, self.prior, starts, shares, steps)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -74,3 +78,35 @@ def test_no_step_leaves_the_start_as_it_is():
     (light,), (shares,), (densities,) = problem.fit(problem.light[None], 0)
     assert (light == problem.light).all() and (shares == problem.palette.shares).all()
     assert densities == approx(problem.densities(light, shares), rel=1e-3)
+
+
+def test_lights_are_ranked_by_their_posterior():
+    problem = Problem(0)
+    problem.prior = _PRIOR * PIXELS / EVIDENCE
+    starts = np.array([np.zeros(6), [-0.8] * 3 + [0] * 3])
+    lights, shares, odds = problem.palette._fit(problem.pixels, starts, 20, EVIDENCE)
+    for light, own, found in zip(lights, shares, odds, strict=True):
+        plain = problem.log_posterior(light, own) + PIXELS * (1 + SHARES_PULL) * own.sum()
+        assert found == approx(plain * EVIDENCE / PIXELS, abs=0.01)
+
+
+def test_less_light_is_not_taken_for_more_of_the_darker_greys():
+    """Under any light each pixel has a component close by: free shares fit, and EM creeps."""
+    rng = np.random.default_rng(0)
+    greys = stats.norm.ppf(np.linspace(0.04, 0.96, 12), 4.5, 0.2)
+    covariances = np.tile(np.eye(3) * 0.02**2 + 0.08**2, (12, 1, 1))
+    palette = Palette(np.full(12, 1 / 12), np.outer(greys, [1, 1, 1]), covariances)
+    logs = rng.normal(4.5 - 0.15, 0.2, 1000) + rng.normal(0, 0.02, (3, 1000))
+    pixels = np.vstack([logs, np.zeros((3, 1000))], dtype=np.float32)
+    few, many = (palette._fit(pixels, np.zeros((1, 6)), n, 200)[0] for n in (18, 300))
+    assert many[0, :3] == approx(-0.15, abs=0.02)
+    assert few == approx(many, abs=0.02)
+
+
+def test_a_palette_explains_its_colours_as_well_as_their_true_distribution():
+    truth = stats.multivariate_t([4.5] * 3, 0.01 * np.eye(3) + 0.03, df=DEGREES)
+    logs, zeros = truth.rvs(3000, random_state=0), np.zeros(3000, int)
+    palette = Palette.of([View(np.exp(logs), zeros, zeros, (1, 1), False)], [Light()])
+    parts = zip(palette.means, palette.covariances, strict=True)
+    density = palette.shares @ [stats.multivariate_t(*part, df=DEGREES).pdf(logs) for part in parts]
+    assert np.log(density).mean() == approx(truth.logpdf(logs).mean(), abs=0.04)

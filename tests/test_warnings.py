@@ -22,6 +22,7 @@ from tests.painting import (
     discs,
     leaf,
     lit,
+    mottled_leaf,
     nuclei,
     paint,
     row_of,
@@ -190,6 +191,14 @@ def test_an_empty_field_under_about_the_usual_light_is_not_taken_for_a_grey_obje
     model = colorseg.fit(paint((200,) * 3, (X < 20, (140,) * 3)), object=(5, 5, 10, 10))
     row = row_of(model, paint((186,) * 3))
     assert (row["area_fraction"], row["message"]) == (0, None)
+
+
+@pytest.mark.parametrize("lesion", [(100, 120, 48), (110, 160, 75)])
+def test_lights_that_give_about_the_same_area_leave_no_doubt(lesion):
+    picture, lesions = mottled_leaf(0, lesion)
+    model = colorseg.fit(picture, labels=lesions)
+    for gains in (1, 0.65, (1, 0.94, 0.86), vignette(0.4)):
+        assert row_of(model, lit(mottled_leaf(1, lesion)[0], gains))["message"] is None
 
 
 def test_dimmer_cells_in_a_dark_field_are_not_foreign():

@@ -29,7 +29,7 @@ FAINT_SHADING = 0.035  # an uneven specimen alone can look like this much
 _T_NORM = 0.0725  # Γ(4) / (Γ(5/2) (5π)^(3/2)), of Student's t in three dimensions
 _LEAST_SPREAD, _NOISE, _DARKEST = 0.02, 1.5, 2.0  # of a colour's logarithm; levels; levels
 _COARSE_STEPS, _FINE_STEPS = 6, 12
-_EXPOSURES = np.linspace(-0.6, 0.3, 10)  # logarithms
+_QUANTILES = np.array([0.5, 0.95])  # of each channel: its median and its white
 _RIVAL_ODDS = 1.0  # a second light is a rival if its log posterior is within this of the best
 _FEWEST_PIXELS = 16
 
@@ -81,12 +81,13 @@ class Palette:
         terms = view.shaded * np.array([u, v, u * u + v * v - 2 / 3])
         pixels = np.vstack([_logarithms(view.levels).T, terms], dtype=np.float32)
 
-        found, shares, odds = self._fit(pixels[:, ::3], self._starts(pixels), _COARSE_STEPS)
+        starts = self._starts(pixels[:3])
+        found, shares, odds = self._fit(pixels[:, ::3], starts, _COARSE_STEPS, EVIDENCE)
         order = [k for k in np.argsort(-odds, kind="stable") if odds[k] > odds.max() - _RIVAL_ODDS]
         found, shares = found[order], shares[order[0]]
         seen = (1 + SHARES_PULL) * shares - SHARES_PULL * self.shares
         evidence = FINE_EVIDENCE * max(np.minimum(seen, self.shares).sum(), 0.1) ** OVERLAP_POWER
-        best = self._fit(pixels, found[:1], _FINE_STEPS, shares, evidence)[0]
+        best = self._fit(pixels, found[:1], _FINE_STEPS, evidence)[0]
         return [Light(p[:3], _shrunk(p[3:]), view.shape) for p in (best[0], *found[1:])]
 
     def misfit(self, levels: Array) -> float:
@@ -103,34 +104,23 @@ class Palette:
         best = (self._components.peaks[:, None] ** 0.25 * closeness).max(axis=0)
         return np.asarray(4 * np.log(best).reshape(levels.shape[:-1]).mean(axis=-1))
 
-    def _starts(self, pixels: FloatImage) -> Floats:
-        """The best exposure alone; like medians, without and with shading; and like whites."""
-        logs, terms, count = pixels[:3], pixels[3:], pixels.shape[1]
-        starts = np.zeros((4, 6))
-        grid = np.outer(_EXPOSURES, [1, 1, 1, 0, 0, 0])
-        starts[0] = grid[self._fit(pixels[:, ::7], grid, 0)[2].argmax()]
-        middle, white = np.sort(logs)[:, [count // 2, count * 19 // 20]].T
-        starts[1:3, :3], starts[3, :3] = middle - self._middle, white - self._white
-        brightness = (logs.mean(axis=0) - middle.mean()).clip(-0.5, 0.5)
-        starts[2, 3:] = np.linalg.solve(terms @ terms.T + np.eye(3), terms @ brightness)
+    def _starts(self, logs: FloatImage) -> Floats:
+        """The usual light, and the gains that give the plane the palette's median or its white."""
+        count = logs.shape[1]
+        starts = np.zeros((3, 6))
+        starts[1:, :3] = np.sort(logs)[:, np.int_(count * _QUANTILES)].T - self._quantiles
         return starts
 
     def _fit(
-        self,
-        pixels: FloatImage,
-        starts: Floats,
-        steps: int,
-        shares: Floats | None = None,
-        evidence: float = EVIDENCE,
+        self, pixels: FloatImage, starts: Floats, steps: int, evidence: float
     ) -> tuple[Floats, Floats, Floats]:
         """EM from each of several lights (s, 6). Returns them, their shares and log posteriors."""
         weight = evidence / pixels.shape[1]
-        shares = self.shares if shares is None else shares
         lights, shares, densities = light_em.fit(
-            pixels, self._components, _PRIOR / weight, starts, shares, steps
+            pixels, self._components, _PRIOR / weight, starts, self.shares, steps
         )
         odds = weight * np.log(densities).sum(axis=1) - (lights @ _PRIOR * lights).sum(axis=1) / 2
-        return lights, shares, odds + EVIDENCE * SHARES_PULL * np.log(shares) @ self.shares
+        return lights, shares, odds + evidence * SHARES_PULL * np.log(shares) @ self.shares
 
     @cached_property
     def _components(self) -> light_em.Components:
@@ -138,15 +128,8 @@ class Palette:
         return light_em.Components.of(self.shares, peaks, self.means, self.covariances)
 
     @cached_property
-    def _middle(self) -> Floats:
-        return self._quantile(0.5)
-
-    @cached_property
-    def _white(self) -> Floats:
-        return self._quantile(0.95)
-
-    def _quantile(self, q: float) -> Floats:
-        return np.asarray(np.quantile(self.means, q, 0, weights=self.shares, method="inverted_cdf"))
+    def _quantiles(self) -> Floats:
+        return np.quantile(self.means, _QUANTILES, 0, weights=self.shares, method="inverted_cdf")
 
 
 def _shrunk(shading: Floats) -> Floats:
