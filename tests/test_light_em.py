@@ -57,8 +57,7 @@ class Problem:
         return np.vstack([self.logs.T, self.terms], dtype=np.float32)
 
     def fit(self, starts, steps):
-        components, shares = self.palette._components, self.palette.shares
-        return light_em.fit(self.pixels, components, self.prior, starts, shares, steps)
+        return light_em.fit(self.pixels, self.palette._components, self.prior, starts, steps)
 
 
 @pytest.mark.parametrize("seed", range(5))

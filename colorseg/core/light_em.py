@@ -39,12 +39,7 @@ def closeness(logs: Array, components: Components) -> FloatImage:
 
 
 def fit(
-    pixels: FloatImage,
-    components: Components,
-    prior: Floats,
-    starts: Floats,
-    shares: Floats,
-    steps: int,
+    pixels: FloatImage, components: Components, prior: Floats, starts: Floats, steps: int
 ) -> tuple[Floats, Floats, FloatImage]:
     """Take `steps` steps from each start.
 
@@ -52,13 +47,12 @@ def fit(
         pixels: (6, n): each pixel's log colour, and its three terms of shading.
         prior: (6, 6): the precision of the Gaussian prior on θ, whose mean is zero.
         starts: (s, 6).
-        shares: (k,): the components' shares to start from.
 
     Returns:
         For each start, its light, its shares, and the density of each pixel under them.
     """
-    count, colours = pixels.shape[1], len(shares)
-    lights, own_shares = starts.copy(), np.tile(shares, (len(starts), 1))
+    count, colours = pixels.shape[1], len(components.shares)
+    lights, own_shares = starts.copy(), np.tile(components.shares, (len(starts), 1))
     densities = np.empty((len(starts), count), f32)
     basis = np.vstack([np.ones((3, count), f32), pixels[3:]])
     rows = np.empty((3 + 2 * colours + 20, count), f32)

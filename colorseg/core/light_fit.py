@@ -117,7 +117,7 @@ class Palette:
         """EM from each of several lights (s, 6). Returns them, their shares and log posteriors."""
         weight = evidence / pixels.shape[1]
         lights, shares, densities = light_em.fit(
-            pixels, self._components, _PRIOR / weight, starts, self.shares, steps
+            pixels, self._components, _PRIOR / weight, starts, steps
         )
         odds = weight * np.log(densities).sum(axis=1) - (lights @ _PRIOR * lights).sum(axis=1) / 2
         return lights, shares, odds + evidence * SHARES_PULL * np.log(shares) @ self.shares
