@@ -217,6 +217,11 @@ def test_each_plane_has_its_own_light():
     assert [row["object_pixels"] for row in rows] == approx([BROWN_PIXELS] * 3, rel=ROUNDING)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_transparent_plane_has_the_usual_light():
+    assert row_of(brown_model(), np.dstack([nuclei(1)[0], np.uint8(0 * X)]))["object_pixels"] == 0
+
+
 def test_the_light_of_a_small_cut_out_is_found():
     picture = np.dstack([lit(nuclei(1)[0], 0.7), 255 * np.uint8(box(6, 6, 18, 18))])
     assert row_of(brown_model(), picture)["exposure"] == approx(0.7, rel=0.03)

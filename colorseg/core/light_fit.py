@@ -129,7 +129,8 @@ class Palette:
 
     @cached_property
     def _quantiles(self) -> Floats:
-        return np.quantile(self.means, _QUANTILES, 0, weights=self.shares, method="inverted_cdf")
+        found = np.quantile(self.means, _QUANTILES, 0, weights=self.shares, method="inverted_cdf")
+        return np.asarray(found)
 
 
 def _shrunk(shading: Floats) -> Floats:

@@ -77,6 +77,8 @@ def _is_one_class_or_another(model: Classifier, view: View, light: Light) -> boo
     reference, view = model.reference, view.thinned(9)
     assert reference is not None and reference.palette is not None
     reach = RIVAL_REACH * np.abs(light.log_gains).max()
+    if reach < SAME_LIGHT:
+        return False
     logs = np.arange(-reach, reach, _EXPOSURE_STEP)
     likelihood = reference.palette.likelihood
     scan = likelihood(view.levels / reference.step / np.exp(logs)[:, None, None])
