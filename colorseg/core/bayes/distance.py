@@ -55,7 +55,7 @@ def power_scaled(da: FloatImage, factor: float, exponent: float) -> FloatImage:
 def fit_power(colours: Floats, quadric: Quadric) -> tuple[float, float]:
     """The factor and exponent that bring `power_scaled` closest to dp, by least squares.
 
-    For these few hundred colours, interpreting the kernel is quicker than starting numba.
+    For these few hundred colours, interpreting the kernel is quick, and spares compiling it.
     """
     if quadric.is_plane:
         return 1.0, 1.0
