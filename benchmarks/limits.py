@@ -64,7 +64,7 @@ def main() -> None:
                 continue
             command = [sys.executable, "-m", "colorseg", "detect", "-m", "model.json", "-o", "out"]
             command += [str(inputs.make(kind, work, None)), *options.split()]
-            seconds, memory = measure(command, work)
+            seconds, memory = measure(command, work, by_cpu=False)
             print(f"| {name} | {seconds:.1f} s | {memory:.0f} MB | {most} MB |", flush=True)
             met &= memory <= most
     sys.exit(not met)
