@@ -1,12 +1,14 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import colorseg
 from colorseg.core.jit import Kernel
 
 
@@ -102,3 +104,24 @@ def test_numba_that_is_switched_off_is_named_as_the_cause(tmp_path, capfd):
     with pytest.raises(subprocess.CalledProcessError):
         run(tmp_path, NUMBA_DISABLE_JIT="1")
     assert "unset NUMBA_DISABLE_JIT" in capfd.readouterr().err
+
+
+def test_every_kernel_has_the_same_key_in_every_process():
+    package = Path(colorseg.__file__).parent
+    files = [path for path in sorted(package.rglob("*.py")) if "\n@Kernel" in path.read_text()]
+    modules = [".".join(path.relative_to(package.parent).with_suffix("").parts) for path in files]
+    script = f"""
+import importlib
+from colorseg.core import jit
+for name in {modules}:
+    for value in vars(importlib.import_module(name)).values():
+        if isinstance(value, jit.Kernel):
+            print(jit._definition(value.interpreted))
+"""
+    said = {
+        subprocess.check_output(
+            [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed in "1234"
+    }
+    assert len(said) == 1 and said.pop().count(b"\n") >= len(modules) > 10

@@ -120,7 +120,8 @@ def _definition(value: Any) -> Any:
     match value:
         case FunctionType(__code__=code, __globals__=scope):
             used = [_definition(scope[name]) for name in code.co_names if name in scope]
-            return code.co_code, code.co_consts, code.co_names, _inlined.get(value), used
+            fastmath = sorted(_inlined.get(value, _OPTIONS)["fastmath"])
+            return code.co_code, code.co_consts, code.co_names, fastmath, used
         case np.ndarray():
             return value.dtype, value.tolist()
         case ModuleType():
