@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 from pytest import approx
+from scipy import ndimage
+from scipy.optimize import minimize
 from scipy.stats import norm
 
 import colorseg
@@ -16,6 +18,7 @@ from tests.painting import (
     X,
     Y,
     box,
+    covered,
     disc,
     discs,
     lit,
@@ -41,6 +44,8 @@ def found(picture, **marks):
         pytest.param(33, 0.85, id="edges, claimed components, likelihood and sharpening"),
         pytest.param(37, 0.85, id="more and less stain than the marks have"),
         pytest.param(53, 0.93, id="no such stain in the scene"),
+        pytest.param(205, 0.93, id="too few boxes to be a sample of the scene"),
+        pytest.param(423, 0.9, id="boxes that show little of the background"),
     ],
 )
 def test_a_few_boxes_on_a_hard_specimen(seed, least):
@@ -107,6 +112,79 @@ def test_boxes_all_over_an_object_that_fills_most_of_the_picture():
     picture = stain(0.7 * Y / 160 * tissue, (0.2 + 0.3 * (X % 48 > 24)) * tissue)
     boxes = [(20 + 26 * k, 8 + 70 * k, 5, 5) for k in range(3)]
     assert dice(found(picture, object=boxes), tissue) > 0.97
+
+
+@pytest.mark.parametrize("strays", [0, 1])
+def test_boxes_all_over_a_varied_ground_part_it_from_the_spots_that_they_avoid(strays):
+    """No box is on the darkest green, which is still ground."""
+    spots = discs(CENTRES[:12:3], 7)
+    ground = (
+        (X > 55, (120, 165, 60)),
+        (X > 110, (150, 155, 150)),
+        (box(0, 130, 40, 30), (40, 100, 40)),
+    )
+    picture = paint((70, 130, 45), *ground, (spots, (150, 70, 40)))
+    boxes = [(x, y, 5, 5) for x in (28, 60, 92, 124) for y in (30, 62, 94)] + [BROWN_BOX] * strays
+    assert dice(found(picture, background=boxes), spots) > 0.95
+    assert dice(found(picture, object=boxes), ~spots) > 0.99
+
+
+def test_many_boxes_on_glass_leave_all_tissue_and_not_just_its_stain():
+    tissue = X > 110
+    picture = paint((240,) * 3, (tissue, (205, 205, 225)), (disc(140, 64, 10), (110, 70, 40)))
+    assert (
+        dice(found(picture, background=[(12 * k, 20 * k, 5, 5) for k in range(8)]), tissue) > 0.98
+    )
+
+
+def test_boxes_on_several_rare_colours_leave_everything_else():
+    colours = (40, 40, 110), (110, 40, 40), (40, 100, 40), (100, 90, 30), (250, 120, 200)
+    layers = [(discs(CENTRES[k:20:5], 9), colour) for k, colour in enumerate(colours)]
+    boxes = [(x - 2, y - 2, 5, 5) for x, y in CENTRES[:4] + CENTRES[5:9]]
+    marked = np.any([where for where, _ in layers[:4]], axis=0)
+    assert dice(found(paint(PAPER, *layers), background=boxes), ~marked) > 0.98
+
+
+@pytest.mark.parametrize("edge", [16, 40])
+def test_boxes_all_over_tissue_leave_out_the_glass_as_well_as_the_pen(edge):
+    pen = box(60, 140, 100, 8)
+    tissue = (edge < X) & ~pen
+    picture = stain(0.5 * Y / 160 * tissue, (0.15 + 0.4 * (X % 48 > 24)) * tissue)
+    boxes = [(x, y, 5, 5) for x in (80, 105, 130) for y in (10, 60, 120)]
+    assert dice(found(covered(picture, pen, (20, 140, 60)), object=boxes), tissue) > 0.98
+
+
+@pytest.mark.parametrize(("seed", "spread"), [(0, 0.35), (1, 0.25), (2, 0.25)])
+def test_boxes_on_faint_nuclei_do_not_select_all_but_a_red_cell(seed, spread):
+    rng = np.random.default_rng(seed)
+    shape, amount = (ndimage.gaussian_filter(rng.standard_normal(X.shape), s) for s in (4, 3))
+    cell = disc(80, 80, 9)
+    truth = (shape > 0.4 * shape.std()) & ~cell
+    blue = np.where(truth, 0.45, 0.2) * np.exp(spread * amount / amount.std())
+    picture = np.where(cell[..., None], paint((200, 50, 70)), stain(0 * X, blue))
+    inner = rng.permutation(np.argwhere(ndimage.binary_erosion(truth, np.ones((7, 7)))))
+    boxes = [(x - 2, y - 2, 5, 5) for y, x in inner[:12].tolist()]
+    assert dice(found(picture, object=boxes), truth) > 0.75
+
+
+def test_loose_boxes_around_the_objects_do_not_select_the_ground_in_their_corners():
+    picture, labels = nuclei()
+    boxes = [(x - 11, y - 11, 22, 22) for x, y in CENTRES[:6]]
+    assert dice(found(picture, object=boxes), labels == 1) > 0.97
+
+
+def test_a_labelled_class_of_a_thousandth_is_found_between_two_others():
+    speck = disc(32, 96, 3)
+    picture = np.where(speck[..., None], stain(0.55 + 0 * X, 0.08 + 0 * X), nuclei()[0])
+    assert dice(found(picture, labels=speck), speck) > 0.9
+
+
+def test_weak_and_strong_stain_are_parted_about_half_way():
+    weak, strong = X < 70, X > 110
+    labels = {"weak": weak, "strong": strong}
+    model = colorseg.fit(stain(0.25 * weak + 0.7 * strong, 0.05 + 0 * X), labels=labels)
+    ramp = stain(0.25 + 0.45 * X / 160, 0.05 + 0 * X)
+    assert row_of(model, ramp, light="fixed")["area_fraction"] == approx(0.5, abs=0.15)
 
 
 def test_a_box_on_one_of_several_backgrounds_leaves_the_others_background():
@@ -202,3 +280,16 @@ def test_a_typed_colour_marks_only_pixels_that_are_like_it():
 def test_ink_is_not_taken_for_much_more_of_a_dark_stain():
     model = colorseg.fit(paint(PAPER, (discs(CENTRES[:6], 9), (95, 70, 60))), object=BROWN_BOX)
     assert row_of(model, paint(PAPER, (box(20, 70, 100, 5), (12, 10, 10))))["objects"] == 0
+
+
+def test_default_weights_give_the_best_ratio_with_three_percent_more_variance():
+    model = colorseg.train_weights(specimen(10)[0], specimen(10)[2]["object"])
+    mean, covariance = (np.array(model.training[key]) for key in ("mean", "covariance"))
+    risk = covariance + np.diag(0.03 * covariance.diagonal() + 1 / 12)
+
+    def loss(w):
+        return -w @ mean / np.sqrt(w @ risk @ w)
+
+    sum_to_one = {"type": "eq", "fun": lambda w: w.sum() - 1}
+    best = minimize(loss, np.full(12, 1 / 12), bounds=[(-1, 1)] * 12, constraints=sum_to_one)
+    assert loss(model.weights) == approx(best.fun, rel=1e-4)

@@ -72,7 +72,7 @@ def learn(sample: Sample, classes: Classes, colour: Colour | None = None) -> Lea
             "colours": [listed_colour(c, sample.step) for c in found],
         }
     marks, rest = examples, classes.rest
-    if len(classes.rois) == 1 and (both := with_avoided_material(scene, examples, rest)):
+    if len(classes.rois) == 1 and (both := with_avoided_material(scene, marks, rest)):
         marks, rest = both, 1 - rest
     boundary = estimator.from_marks(scene, marks, len(classes.names), rest)
     learnt = Learnt(boundary, scene, examples, index, report)
@@ -104,8 +104,9 @@ def _marked(sample: Sample, classes: Classes) -> tuple[Marks, Integers]:
             marks.append(mark)
     sizes = [len(part) for part in parts]
     joined = ColourSample.joined(parts, np.array(shares))
+    count = min(owners.count(owner) for owner in owners)
     pixels = min(int(patches.marked.sum()) for patches in sample.marked)
-    return Marks(joined, np.repeat(owners, sizes), pixels), np.repeat(marks, sizes)
+    return Marks(joined, np.repeat(owners, sizes), pixels, count), np.repeat(marks, sizes)
 
 
 def label_strata(sample: Sample, classes: Classes) -> list[tuple[Patches, Array]]:

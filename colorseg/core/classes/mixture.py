@@ -21,6 +21,7 @@ FAR_NEARER = 10.0  # see `_by_nearness`
 LIFT_TOLERANCE = 0.3  # of log lift: marks lie well inside objects, so the tightest fit is too tight
 LIKELIHOOD_TOLERANCE = 0.8  # per pixel; a mixture that lumps distinct colours loses far more
 COHERENCE_POWER, DOUBT_POWER, LEAST_DOUBT = 2.0, 6.0, 0.12  # see `_plausibility`
+MOST_MARKS = 12  # that count as independent draws
 IMPLAUSIBLE = 12.0  # so far under the best, a class is a few stray pixels, whatever its lift
 _MARKS_IN_SCENE = 1e-3  # their weight in EM, so that a colour which the sample missed still exists
 
@@ -32,6 +33,7 @@ class Marks:
     sample: ColourSample
     classes: Integers  # (n,)
     pixels: int = 0  # of the class with the fewest; none for a typed colour, which has one anchor
+    count: int = 1  # of boxes and shapes, for the class with the fewest
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,9 +108,13 @@ def label_scene(scene: ColourSample, marks: Marks, count: int, rest: int) -> Flo
         candidates.append(_Candidate(posteriors, lift, likelihood, plausibility))
     posteriors, lifts, likelihoods, plausibilities = map(np.array, zip(*candidates, strict=True))
     best_lift = lifts[plausibilities > plausibilities.max() - IMPLAUSIBLE].max()
-    misfit = (np.maximum(best_lift - lifts, 0) / LIFT_TOLERANCE) ** 2
-    misfit += ((likelihoods.max() - likelihoods) / LIKELIHOOD_TOLERANCE) ** 4
-    average: Floats = np.tensordot(softmax(plausibilities - misfit / 2), posteriors, 1)
+    shortfall = np.maximum(best_lift - lifts, 0)
+    misfit = (shortfall / LIFT_TOLERANCE) ** 2 / 2
+    misfit += ((likelihoods.max() - likelihoods) / LIKELIHOOD_TOLERANCE) ** 4 / 2
+    # All tissue is well parted from a pen line, so there each mark on a nucleus must count in full.
+    is_most = (posteriors[:, marked[marked != rest]] @ scene.weights).max(axis=1) > 0.5
+    misfit += is_most * min(marks.count, MOST_MARKS) * shortfall
+    average: Floats = np.tensordot(softmax(plausibilities - misfit), posteriors, 1)
     return average
 
 
