@@ -1,5 +1,7 @@
 """Scenes on which the default method goes wrong if one of its rules is taken away."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -30,6 +32,8 @@ from tests.painting import (
 )  # fmt: skip
 from tests.specimens import specimen
 
+PEN = Path(__file__).parents[2] / "shared" / "scenes" / "slide_with_pen.png"
+
 
 def found(picture, **marks):
     return colorseg.detect(colorseg.fit(picture, **marks), picture).mask
@@ -39,13 +43,14 @@ def found(picture, **marks):
     ("seed", "least"),
     [
         pytest.param(10, 0.85, id="many colours in the rest, and the lift of the marks"),
-        pytest.param(19, 0.9, id="several anchors, and coherence"),
+        pytest.param(242, 0.9, id="coherence"),
         pytest.param(22, 0.85, id="doubt"),
         pytest.param(33, 0.85, id="edges, claimed components, likelihood and sharpening"),
         pytest.param(37, 0.85, id="more and less stain than the marks have"),
-        pytest.param(53, 0.93, id="no such stain in the scene"),
+        pytest.param(53, 0.93, id="a pale object"),
+        pytest.param(207, 0.93, id="no such stain in the scene"),
         pytest.param(205, 0.93, id="too few boxes to be a sample of the scene"),
-        pytest.param(423, 0.9, id="boxes that show little of the background"),
+        pytest.param(423, 0.9, id="several anchors, and boxes that show little of the background"),
     ],
 )
 def test_a_few_boxes_on_a_hard_specimen(seed, least):
@@ -129,18 +134,38 @@ def test_boxes_all_over_a_varied_ground_part_it_from_the_spots_that_they_avoid(s
     assert dice(found(picture, object=boxes), ~spots) > 0.99
 
 
+@pytest.mark.parametrize(
+    ("kind", "pale"), [("background", Y > 150), ("object", (Y > 140) | ((Y > 85) & (X > 110)))]
+)
+def test_a_pale_part_of_a_varied_ground_is_not_joined_to_the_spots(kind, pale):
+    """No box on the background is on it, and one of the twelve on the object is."""
+    spots = discs(CENTRES[:12:3], 7)
+    ground = (X > 55, (120, 165, 60)), (X > 110, (90, 120, 110)), (pale, (225, 228, 225))
+    picture = paint((70, 130, 45), *ground, (spots, (150, 70, 40)))
+    boxes = [(x, y, 5, 5) for x in (28, 60, 92, 124) for y in (30, 62, 94)]
+    assert dice(found(picture, **{kind: boxes}), ~spots if kind == "object" else spots) > 0.95
+
+
+@pytest.mark.skipif(not PEN.exists(), reason="needs the public picture of a slide with pen")
+def test_small_boxes_on_each_stroke_of_a_pen_are_obeyed():
+    strokes = (171, 263), (302, 351), (310, 134), (461, 308), (65, 482)
+    tissue = [(100, 220, 20, 20), (330, 400, 20, 15), (370, 110, 15, 15)]
+    mask = found(PEN, object=tissue, background=[(x, y, 5, 5) for x, y in (*strokes, (10, 5))])
+    assert not any(mask[y + 2, x + 2] for x, y in strokes)
+
+
 def test_many_boxes_on_glass_leave_all_tissue_and_not_just_its_stain():
     tissue = X > 110
     picture = paint((240,) * 3, (tissue, (205, 205, 225)), (disc(140, 64, 10), (110, 70, 40)))
     assert (
-        dice(found(picture, background=[(12 * k, 20 * k, 5, 5) for k in range(8)]), tissue) > 0.98
+        dice(found(picture, background=[(8 * k, 12 * k, 5, 5) for k in range(12)]), tissue) > 0.98
     )
 
 
 def test_boxes_on_several_rare_colours_leave_everything_else():
     colours = (40, 40, 110), (110, 40, 40), (40, 100, 40), (100, 90, 30), (250, 120, 200)
     layers = [(discs(CENTRES[k:20:5], 9), colour) for k, colour in enumerate(colours)]
-    boxes = [(x - 2, y - 2, 5, 5) for x, y in CENTRES[:4] + CENTRES[5:9]]
+    boxes = [(x - 2, y - 2, 5, 5) for x, y in CENTRES[:4] + CENTRES[5:9] + CENTRES[10:14]]
     marked = np.any([where for where, _ in layers[:4]], axis=0)
     assert dice(found(paint(PAPER, *layers), background=boxes), ~marked) > 0.98
 
@@ -150,7 +175,7 @@ def test_boxes_all_over_tissue_leave_out_the_glass_as_well_as_the_pen(edge):
     pen = box(60, 140, 100, 8)
     tissue = (edge < X) & ~pen
     picture = stain(0.5 * Y / 160 * tissue, (0.15 + 0.4 * (X % 48 > 24)) * tissue)
-    boxes = [(x, y, 5, 5) for x in (80, 105, 130) for y in (10, 60, 120)]
+    boxes = [(x, y, 5, 5) for x in (80, 105, 130) for y in (10, 45, 80, 120)]
     assert dice(found(covered(picture, pen, (20, 140, 60)), object=boxes), tissue) > 0.98
 
 

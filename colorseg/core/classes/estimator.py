@@ -19,7 +19,7 @@ UNOPPOSED_WEIGHT = 0.05  # if the rest has no marks, as a loose box holds some o
 SHARPENING = 4  # a power on the posteriors, so that slight doubt of a cluster moves no boundary
 _COPIED = 6  # every n-th colour
 _LEAST_SHARE = 1e-4
-_OFFSETS, _SAME_DICE = np.arange(-6, 8.1, 0.25), 0.003  # log odds; the top of the curve is flat
+_OFFSETS = np.arange(-6, 8.1, 0.25)  # log odds
 
 
 def spread_marks(scene: ColourSample, marks: Marks, count: int, rest: int) -> Floats:
@@ -61,7 +61,7 @@ def from_labels(labels: Marks, count: int) -> Boundary:
 
 
 def from_targets(colours: Floats, targets: Floats, white: Floats) -> Boundary:
-    """Fit the boundaries, and move each class's to the middle of those with about the best Dice.
+    """Fit the boundaries, and move each class's to the middle of those with the best Dice.
 
     `targets` (classes, n) has the weight with which each colour belongs to each class.
     """
@@ -71,7 +71,7 @@ def from_targets(colours: Floats, targets: Floats, white: Floats) -> Boundary:
         others = np.delete(scores + offsets[:, None], c, axis=0).max(axis=0)
         found = scores[c] - others + _OFFSETS[:, None] > 0
         dice = 2 * found @ targets[c] / (found @ targets.sum(axis=0) + targets[c].sum())
-        offsets[c] = _OFFSETS[dice >= dice.max() - _SAME_DICE].mean()
+        offsets[c] = _OFFSETS[dice == dice.max()].mean()
     return boundary.favouring(offsets)
 
 

@@ -22,7 +22,6 @@ LIFT_TOLERANCE = 0.3  # of log lift: marks lie well inside objects, so the tight
 LIKELIHOOD_TOLERANCE = 0.8  # per pixel; a mixture that lumps distinct colours loses far more
 COHERENCE_POWER, DOUBT_POWER, LEAST_DOUBT = 2.0, 6.0, 0.12  # see `_plausibility`
 MOST_MARKS = 12  # that count as independent draws
-IMPLAUSIBLE = 12.0  # so far under the best, a class is a few stray pixels, whatever its lift
 _MARKS_IN_SCENE = 1e-3  # their weight in EM, so that a colour which the sample missed still exists
 
 
@@ -107,8 +106,7 @@ def label_scene(scene: ColourSample, marks: Marks, count: int, rest: int) -> Flo
         likelihood = mixture.log_likelihood(scene)
         candidates.append(_Candidate(posteriors, lift, likelihood, plausibility))
     posteriors, lifts, likelihoods, plausibilities = map(np.array, zip(*candidates, strict=True))
-    best_lift = lifts[plausibilities > plausibilities.max() - IMPLAUSIBLE].max()
-    shortfall = np.maximum(best_lift - lifts, 0)
+    shortfall = lifts.max() - lifts
     misfit = (shortfall / LIFT_TOLERANCE) ** 2 / 2
     misfit += ((likelihoods.max() - likelihoods) / LIKELIHOOD_TOLERANCE) ** 4 / 2
     # All tissue is well parted from a pen line, so there each mark on a nucleus must count in full.

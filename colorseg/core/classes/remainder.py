@@ -8,7 +8,7 @@ from colorseg.core.classes.contrast import covariance
 from colorseg.core.classes.mixture import Marks
 from colorseg.core.classes.scene_colours import marks_of_colour, scene_colours
 
-FEWEST_MARKS = 6  # fewer boxes or shapes may differ as much as the scene does by chance
+FEWEST_MARKS = 10  # fewer boxes or shapes may differ as much as the scene does by chance
 STRAY_MARKS = 1 / 9  # the share of the marks that may lie in a material which they avoid
 OWN_MARKS = 1 / 3  # with this share, at twice the density of chance, a material is the marked one
 MOST_OFFSET = 1.0  # standard deviations between the means of some pixels and of a sample of them
@@ -27,9 +27,9 @@ def with_avoided_material(scene: ColourSample, marks: Marks, rest: int) -> Marks
     held = {colour: colour.share_of(marks.sample) for colour in scene_colours(scene)}
     avoided = [colour for colour, share in held.items() if share <= STRAY_MARKS]
     has_own = any(share > max(2 * colour.share, OWN_MARKS) for colour, share in held.items())
-    if has_own or not avoided or avoided[0].is_ground:
+    if has_own or not avoided:
         return None
-    glass = [c for c in avoided if c.is_ground and held[c] < STRAY_MARKS * c.share]
+    glass = [c for c in avoided[1:] if c.is_ground and held[c] < STRAY_MARKS * c.share]
     others = [avoided[0], *(glass if rest == BACKGROUND else [])]
     remainder = others[0].survey[~np.any([colour.members for colour in others], axis=0)]
     variances = [covariance(s.denoised, s.weights).trace() for s in (marks.sample, remainder)]
