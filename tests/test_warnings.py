@@ -62,7 +62,7 @@ FAULTS = {
     "10% of it is like nothing in the training images": covered(PICTURE, Y >= 144, (20, 150, 60)),
     "100% of it is like nothing": paint((20, 200, 20)) * np.uint8(X % 2 == 0)[..., None],
     "its colours differ from the training images'": with_gamma(PICTURE, 1.5),
-    "much weaker in colour": nuclei(1, strength=0.5)[0],
+    "much weaker in colour": nuclei(1, strength=0.55)[0],
 }
 
 
