@@ -112,7 +112,7 @@ def test_clipping_that_training_had_too_is_no_news():
 @pytest.mark.parametrize("kind", ["fit", "weights"])
 def test_an_area_that_hangs_on_the_threshold(kind):
     """The nuclei are as in training, so only the haze around them can be the cause."""
-    haze = np.where(Y > 32, 0.15 + 0.2 * X / 160, 0)
+    haze = np.where(Y > 32, 0.1 + 0.18 * X / 160, 0)
     picture = stain(np.where(Y < 32, 0.75, haze) * discs(CENTRES, 14), 0.08 + 0 * X)
     assert "hangs on the threshold" in row_of(brown_model(kind), picture)["message"]
 
@@ -229,12 +229,14 @@ def test_soft_outlines_are_no_news():
     assert row_of(brown_model(), picture)["message"] is None
 
 
-def test_more_of_the_hazy_objects_of_training_are_no_news():
-    def hazy(count):
-        return sum(0.7 * np.exp(-((X - x) ** 2 + (Y - y) ** 2) / 90) for x, y in CENTRES[:count])
+def test_more_of_the_borderline_cells_of_training_are_no_news():
+    def cells(count, seed):
+        bodies, granules = discs(CENTRES[:count], 15), discs(CENTRES[:count], 3)
+        layers = (bodies, (200,) * 3), (granules, (198, 190, 180))
+        return paint((230,) * 3, *layers, seed=seed, noise=4)
 
-    model = colorseg.fit(stain(hazy(8), 0.08 + 0 * X), labels=hazy(8) > 0.35)
-    assert row_of(model, stain(hazy(20), 0.08 + 0 * X, seed=1))["message"] is None
+    model = colorseg.fit(cells(8, 0), labels=discs(CENTRES[:8], 3))
+    assert row_of(model, cells(20, 1))["message"] is None
 
 
 @pytest.mark.parametrize("method", ["default", "published"])

@@ -17,7 +17,7 @@ MOST_NEWLY_CLIPPED, BRIGHTER = 0.05, 1.02  # a share of the pixels beyond traini
 LEAST_DEPTH = 0.5  # the object's mean margin, as a share of that in training
 FEW_PIXELS = 0.015  # a share of the plane from which on borderline pixels count
 MOST_BORDERLINE = 2.0  # times as many as in training, for the object's area
-LEAST_BORDERLINE = 1.25  # times the object's area; soft outlines alone make about as many
+LEAST_BORDERLINE = 1.5  # times the object's area; soft outlines alone come close to that
 _FEWEST_SAMPLED = 8  # pixels of object, to judge its depth by
 
 
