@@ -67,12 +67,13 @@ def leaf(seed=0, spots=((80, 80), (50, 60), (100, 110), (138, 80)), radius=9):
     return picture, np.where(lesions, 1, 2 * blade)
 
 
-def mottled_leaf(seed=0, lesion=LESION):
-    """A close-up with three lesions, whose brightness varies by 20% from place to place."""
+def mottled_leaf(seed=0, lesion=LESION, spread=0.2):
+    """A close-up with three lesions, whose brightness varies by `spread` from place to place."""
     blotches = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=X.shape), 2)
     lesions = discs(CENTRES[:3], 9)
     colours = np.where(lesions[..., None], lesion, LEAF)
-    return paint(colours * np.exp(0.2 * blotches / blotches.std())[..., None], seed=seed), lesions
+    brightness = np.exp(spread * blotches / blotches.std())
+    return paint(colours * brightness[..., None], seed=seed), lesions
 
 
 def lit(picture, gains):

@@ -79,6 +79,13 @@ def test_no_step_leaves_the_start_as_it_is():
     assert densities == approx(problem.densities(light, shares), rel=1e-3)
 
 
+def test_the_likelihood_is_that_of_each_colours_best_component():
+    problem = Problem(1)
+    samples = problem.logs.reshape(2, -1, 3)
+    expected = np.max([t.logpdf(samples) for t in problem.colours], axis=0).mean(axis=1)
+    assert problem.palette.likelihood(np.exp(samples)) == approx(expected, abs=1e-3)
+
+
 def test_lights_are_ranked_by_their_posterior():
     problem = Problem(0)
     problem.prior = _PRIOR * PIXELS / EVIDENCE

@@ -201,6 +201,13 @@ def test_lights_that_give_about_the_same_area_leave_no_doubt(lesion):
         assert row_of(model, lit(mottled_leaf(1, lesion)[0], gains))["message"] is None
 
 
+def test_an_exposure_next_to_the_best_is_no_rival():
+    """The lesions are little darker than the leaf, so a slight error would make all of it one."""
+    (picture, lesions), (other, _) = (mottled_leaf(seed, (60, 105, 40), 0.05) for seed in (0, 1))
+    row = row_of(colorseg.fit(picture, labels=lesions), lit(other, 0.65))
+    assert row["area_fraction"] == approx(lesions.mean(), abs=0.005) and row["message"] is None
+
+
 def test_dimmer_cells_in_a_dark_field_are_not_foreign():
     def cells(brightness):
         return paint((4, 5, 4), (discs(CENTRES[:8], 8), np.multiply((15, 110, 30), brightness)))
