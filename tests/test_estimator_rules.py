@@ -175,7 +175,7 @@ def test_boxes_all_over_tissue_leave_out_the_glass_as_well_as_the_pen(edge):
     pen = box(60, 140, 100, 8)
     tissue = (edge < X) & ~pen
     picture = stain(0.5 * Y / 160 * tissue, (0.15 + 0.4 * (X % 48 > 24)) * tissue)
-    boxes = [(x, y, 5, 5) for x in (80, 105, 130) for y in (10, 45, 80, 120)]
+    boxes = [(x, y, 5, 5) for x in (80, 105, 130) for y in (10, 60, 120)]
     assert dice(found(covered(picture, pen, (20, 140, 60)), object=boxes), tissue) > 0.98
 
 

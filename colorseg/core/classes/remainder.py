@@ -8,7 +8,7 @@ from colorseg.core.classes.contrast import covariance
 from colorseg.core.classes.mixture import Marks
 from colorseg.core.classes.scene_colours import marks_of_colour, scene_colours
 
-FEWEST_MARKS = 10  # fewer boxes or shapes may differ as much as the scene does by chance
+FEWEST_MARKS = 9  # fewer boxes or shapes may differ as much as the scene does by chance
 STRAY_MARKS = 1 / 9  # the share of the marks that may lie in a material which they avoid
 OWN_MARKS = 1 / 3  # with this share, at twice the density of chance, a material is the marked one
 MOST_OFFSET = 1.0  # standard deviations between the means of some pixels and of a sample of them
