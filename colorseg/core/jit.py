@@ -135,9 +135,10 @@ def _compile(function: Any, types: Any, dtypes: list[np.dtype[Any]]) -> bytes | 
 
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         raise ColorsegError("colorseg must compile its inner loops; unset NUMBA_DISABLE_JIT")
-    for helper in (*_inlined, function):
+    for helper in list(_inlined):
         _register(helper)
-    scope = {"kernel": function, "numba": numba, "as_strided": np.lib.stride_tricks.as_strided}
+    kernel = numba.njit(inline="always", **_OPTIONS)(function)  # so that it is not compiled twice
+    scope = {"kernel": kernel, "numba": numba, "as_strided": np.lib.stride_tricks.as_strided}
     parameters: list[Any] = list(map(numba.from_dtype, dtypes))
     places = count()
 
@@ -168,4 +169,4 @@ def _compile(function: Any, types: Any, dtypes: list[np.dtype[Any]]) -> bytes | 
 def _register(function: Any) -> None:
     from numba.extending import register_jitable
 
-    register_jitable(forceinline=True, **_inlined.get(function, _OPTIONS))(function)
+    register_jitable(forceinline=True, **_inlined[function])(function)
