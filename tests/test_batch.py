@@ -113,12 +113,12 @@ def test_other_results_need_overwrite(other):
 def test_files_that_colorseg_did_not_write_are_kept():
     run(DETECT + " --table t.csv")
     tifffile.imwrite("out/a_mask.tif", 255 - tifffile.imread("out/a_mask.tif"))
-    Path("notes.csv").write_text("mine")
     assert "not written by colorseg" in run(DETECT, code=3).stderr
-    for option in ("--table", "--objects", "--report"):
-        assert "--overwrite" in run(DETECT, option, "notes.csv", code=1).stderr
+    for option, name in (("--table", "notes.csv"), ("--objects", "o.csv"), ("--report", "r.html")):
+        Path(name).write_text("mine")
+        assert "--overwrite" in run(DETECT, option, name, code=1).stderr
+        assert Path(name).read_text() == "mine"
     assert "another model" in run("detect -m weights.json in -o new --table t.csv", code=1).stderr
-    assert Path("notes.csv").read_text() == "mine"
 
 
 def test_a_link_to_a_table_or_model_stays_a_link():

@@ -140,6 +140,8 @@ def test_only_the_measured_part_is_judged():
 def test_fixed_light_warns_of_a_change_that_is_large_or_moves_the_area():
     assert row_of(brown_model(), lit(PICTURE, 0.98), light="fixed")["message"] is None
     assert "light differs" in row_of(brown_model(), lit(PICTURE, 0.75), light="fixed")["message"]
+    message = row_of(brown_model(), lit(PICTURE, 0.8 * vignette(0.5)), light="fixed")["message"]
+    assert int(message.split("shading ")[1][:2]) == approx(50, abs=8)
     picture = paint((200,) * 3, (discs(CENTRES, 9), (165,) * 3))
     row = row_of(colorseg.fit(picture, object=BROWN_BOX), lit(picture, 0.87), light="fixed")
     assert row["area_fraction"] > 0.9 and "light differs" in row["message"]

@@ -32,7 +32,6 @@ class Lighting:
 def correct_light(model: Classifier, view: View) -> Lighting:
     """`--light auto`. Where the plane cannot decide, it is left as it is."""
     light, *rivals = _estimate(model, view)
-    found = f"exposure {light.exposure:.2f}, channels {light.imbalance:.2f} apart"
     factor = max(light.exposure, 1 / light.exposure)
     if factor > MOST_EXPOSURE:
         side = "darker" if light.exposure < 1 else "brighter"
@@ -43,7 +42,8 @@ def correct_light(model: Classifier, view: View) -> Lighting:
         warning = "its light cannot be told from its specimen, and is not corrected"
         return Lighting(Light(), light.exposure, warning)
     if factor > TRUSTED_EXPOSURE or light.imbalance > TRUSTED_IMBALANCE:
-        return Lighting(light, light.exposure, f"its correction is too large to trust ({found})")
+        warning = f"its correction is too large to trust ({_described(light)})"
+        return Lighting(light, light.exposure, warning)
     if np.hypot(*light.shading[:2]) > TRUSTED_SLOPE:
         return Lighting(light, light.exposure, "one side of it is far darker; check for a shadow")
     return Lighting(light, light.exposure)
@@ -55,7 +55,7 @@ def check_light(model: Classifier, view: View) -> Lighting:
     light = _estimate(model, view)[0]
     is_far = max(light.exposure, 1 / light.exposure, light.imbalance) > NOTED_CHANGE
     if is_far or _areas_differ(model, view, light, Light(), AREA_TOLERANCE):
-        warning = f"its light differs from the training images' (exposure {light.exposure:.2f})"
+        warning = f"its light differs from the training images' ({_described(light)})"
         return Lighting(Light(), light.exposure, f"{warning}, and is not corrected")
     return Lighting(Light(), light.exposure)
 
@@ -65,6 +65,13 @@ def palette_of(model: Classifier) -> Palette | None:
     if model.reference is not None:
         return model.reference.palette
     return model.scene.palette
+
+
+def _described(light: Light) -> str:
+    field = light.undo_at(*np.meshgrid(*(np.linspace(0, side - 1, 3) for side in light.shape)))
+    shading = 1 - field[..., 0].min() / field[..., 0].max()
+    gains = f"exposure {light.exposure:.2f}, channels {light.imbalance:.2f} apart"
+    return f"{gains}, shading {shading:.0%}"
 
 
 def _is_one_class_or_another(model: Classifier, view: View, light: Light) -> bool:

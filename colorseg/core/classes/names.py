@@ -55,8 +55,12 @@ def pixels_named(name: str, css: Floats, levels: Array, usual: Floats) -> Mask:
 
 
 def name_of(levels: Floats) -> str:
-    """A plain word for a colour, for messages."""
-    if np.ptp(levels) < max(LEAST_CHROMA, 0.09 * levels.max()):
+    """A plain word for a colour, for messages.
+
+    >>> name_of(np.array([24, 7, 13])), name_of(np.array([140, 90, 50]))
+    ('black', 'brown')
+    """
+    if levels.max() < 3 * LEAST_CHROMA or np.ptp(levels) < max(LEAST_CHROMA, 0.09 * levels.max()):
         return "black" if levels.max() < 60 else "grey" if levels.max() < 200 else "white"
     hue = _hues(levels[None])[0]
     name = min(HUES, key=lambda name: _turn(hue, HUES[name].centre) / HUES[name].reach)

@@ -143,7 +143,8 @@ def _crests(
             continue
         for k, distance in enumerate((1, -1, far, -far)):
             oy, ox = int(np.rint(distance * ny)), int(np.rint(distance * nx))
-            for channel, plane in enumerate((red, green, blue)):
+            for channel in range(3):
+                plane = (red, green, blue)[channel]
                 colours[count, k, channel] = _clamped(plane, y + oy, x + ox)
         ys[count], xs[count] = y, x
         steps[count] = 2 * np.sqrt(np.rint(ny) ** 2 + np.rint(nx) ** 2)
