@@ -131,6 +131,7 @@ def test_boxes_all_over_a_varied_ground_part_it_from_the_spots_that_they_avoid(s
     picture = paint((70, 130, 45), *ground, (spots, (150, 70, 40)))
     boxes = [(x, y, 5, 5) for x in (28, 60, 92, 124) for y in (30, 62, 94)] + [BROWN_BOX] * strays
     assert dice(found(picture, background=boxes), spots) > 0.95
+    assert dice(found(picture, background=boxes[:-4:2] + boxes[9:11]), spots) > 0.95
     assert dice(found(picture, object=boxes), ~spots) > 0.99
 
 

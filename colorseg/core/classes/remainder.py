@@ -8,7 +8,7 @@ from colorseg.core.classes.contrast import covariance
 from colorseg.core.classes.mixture import Marks
 from colorseg.core.classes.scene_colours import marks_of_colour, scene_colours
 
-FEWEST_MARKS = 9  # fewer boxes or shapes may differ as much as the scene does by chance
+FEWEST_MARKS = 9  # on an object; fewer may differ as much as the scene does by chance
 STRAY_MARKS = 1 / 9  # the share of the marks that may lie in a material which they avoid
 OWN_MARKS = 1 / 3  # with this share, at twice the density of chance, a material is the marked one
 MOST_OFFSET = 1.0  # standard deviations between the means of some pixels and of a sample of them
@@ -22,7 +22,8 @@ def with_avoided_material(scene: ColourSample, marks: Marks, rest: int) -> Marks
     little for that, so all of the tissue is the other class, and not just its strongest stain.
     Glass that no mark is on is background either way.
     """
-    if marks.count < FEWEST_MARKS or not _is_centred(marks.sample, scene):
+    are_few = rest == BACKGROUND and marks.count < FEWEST_MARKS
+    if are_few or not _is_centred(marks.sample, scene):
         return None
     held = {colour: colour.share_of(marks.sample) for colour in scene_colours(scene)}
     avoided = [colour for colour, share in held.items() if share <= STRAY_MARKS]
