@@ -44,7 +44,7 @@ def connect(
     nodes = np.concatenate([rim_labels, np.arange(len(carried), len(roots))])
     count = _label(join([rim, runs]), nodes, int(diagonal), by_class, roots)
     components = np.zeros(count, carried.dtype)
-    _gather(runs, carried, roots, ROW_STRIDE, np.empty(1, carried.dtype), components)
+    _gather(runs, carried, roots, np.empty(1, carried.dtype), components)
     return roots[len(carried) :], roots[: len(carried)], components
 
 
@@ -115,9 +115,8 @@ def _add(whole: Any, part: Any) -> None:
 
 @Kernel
 def _gather(
-    runs: Runs, carried: Components, labels: Integers, row_stride: int,
-    scratch: Components, components: Components,
-) -> None:  # fmt: skip
+    runs: Runs, carried: Components, labels: Integers, scratch: Components, components: Components
+) -> None:
     for k in range(len(carried)):
         whole = components[labels[k]]
         _add(whole, carried[k])
@@ -126,7 +125,7 @@ def _gather(
     for k in range(len(runs)):
         run, whole, part = runs[k], components[labels[len(carried) + k]], scratch[0]
         row, start, stop = np.int64(run["row"]), np.int64(run["start"]), np.int64(run["stop"])
-        part["first"] = row * row_stride + start
+        part["first"] = row * ROW_STRIDE + start
         part["label"], part["piece"] = run["label"], run["piece"]
         part["top"], part["left"], part["bottom"], part["right"] = row, start, row + 1, stop
         part["area"], part["sum_y"] = stop - start, (stop - start) * row
