@@ -36,7 +36,7 @@ class Length:
             points.append(np.vstack([*places, np.round(lengths / _UNIT) * _UNIT]))
         joined = np.hstack(points)
         (objects, ys, xs), (in_pixels, physical) = joined[:3].astype(np.int64), joined[3:]
-        if_held = np.where(np.diff(shapes.bounds) > 0, 1, np.nan)
+        if_held = np.where(shapes.is_held, 1, np.nan)
         length = np.bincount(objects, in_pixels, len(if_held)) * if_held
         length_um = (
             np.bincount(objects, physical, len(if_held)) * if_held * (side if size else np.nan)
@@ -72,9 +72,8 @@ def _along_skeleton(strip: Strip, aspect: tuple[float, float]) -> tuple[Integers
     directions = np.array([dy[tips], dx[tips]]) / steps[tips]
     stretch = np.full(len(steps), 0.5)  # each end of an edge stands for half of it
     stretch[tips] += _to_outline(mask, ys[ends[tips]], xs[ends[tips]], directions) / steps[tips]
-    single_pixels = (kept & (degree == 0)) * (
-        2 * depth - 1
-    )  # a round object is as long as it is wide
+    # A round object is as long as it is wide.
+    single_pixels = (kept & (degree == 0)) * (2 * depth - 1)
     both = steps, np.hypot(dy * aspect[0], dx * aspect[1])
     return ys, xs, np.array([np.bincount(ends, s * stretch, len(ys)) + single_pixels for s in both])
 

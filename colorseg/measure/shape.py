@@ -33,7 +33,7 @@ class Shape:
             work = np.empty((4, 2 * strip.shape[0] + 1), np.int64)
             _sum_shapes(strip.runs, strip.mask(), strip.lefts, work, found)
             sums[strip.objects] = found
-        if_held = np.where(sums["hull_area"] > 0, 1, np.nan)  # too large an object is in no strip
+        if_held = np.where(shapes.is_held, 1, np.nan)
         crossings = np.array([sums[name] for name in _CROSSINGS]) * if_held
         moments = np.array([sums[name] for name in _MOMENTS]) * if_held
         area, (width, height) = shapes.objects["area"], size or (1, 1)

@@ -54,10 +54,14 @@ class Shapes:
     runs: Runs  # object after object, each in raster order
     bounds: Integers  # object k has runs[bounds[k] : bounds[k + 1]]
 
+    @property
+    def is_held(self) -> Mask:
+        """Which objects have their runs."""
+        return np.diff(self.bounds) > 0
+
     def strips(self, margin: int, chosen: Mask | None = None) -> Iterator[Strip]:
         """Every object that has runs, or those of them that are `chosen`, in some strip."""
-        has_runs = np.diff(self.bounds) > 0
-        indices = np.flatnonzero(has_runs if chosen is None else has_runs & chosen)
+        indices = np.flatnonzero(self.is_held if chosen is None else self.is_held & chosen)
         heights = (self.objects["bottom"] - self.objects["top"]).astype(np.int64) + 2 * margin
         widths = (self.objects["right"] - self.objects["left"]).astype(np.int64) + 2 * margin
         height_class = (2 * np.log2(heights[indices])).astype(int)

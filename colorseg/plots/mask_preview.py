@@ -35,13 +35,9 @@ class MaskPreview(ColourThumbnail):
         shape = self.lattice.values.shape[:2]
         self._labels: Array = np.zeros(shape, np.uint8)
         self._pieces = np.zeros(shape, np.int32)
-        self._class_bits = np.zeros(
-            shape, np.uint16
-        )  # a bit for each class with a pixel in the cell
+        self._class_bits = np.zeros(shape, np.uint16)  # a bit for each class in the cell
         self._left_out = np.zeros(shape, bool)
-        self._region_hashes = np.zeros(
-            shape, np.uint64
-        )  # a hash of the regions that hold each point
+        self._region_hashes = np.zeros(shape, np.uint64)  # of the regions that hold each point
         self._name_places: dict[int, tuple[int, int]] = {}  # the first point of each region
         self._names: Sequence[str] = ()
 

@@ -19,13 +19,13 @@ def class_distance(
     out = np.empty(pixels.shape, np.float32)
     scaled = planes * np.array([ROOT_SCALE, ROOT_SCALE, ROOT_SCALE, 1], f32)
     work = np.empty(7 * _STRETCH, f32)
-    _distance(pixels.flat(), *undoing(pixels, light, origin), scaled, f32(DARK_LEVEL), work, out)
+    _distance(pixels.flat(), *undoing(pixels, light, origin), scaled, work, out)
     return out
 
 
 @Kernel
 def _distance(
-    values: Array, down: FloatImage, across: FloatImage, planes: Array, dark: f32,
+    values: Array, down: FloatImage, across: FloatImage, planes: Array,
     work: FloatImage, out: FloatImage,
 ) -> None:  # fmt: skip
     height, width = out.shape
@@ -37,7 +37,7 @@ def _distance(
             row, factors, most = values[3 * (width * y + left) :], across[3 * left :], out[y, left:]
             for i in range(3 * count):
                 level = f32(row[i]) * factors[i] * factor
-                roots[i] = np.sqrt(min(max(level, f32(0)), f32(255)) + dark)
+                roots[i] = np.sqrt(min(max(level, f32(0)), f32(255)) + f32(DARK_LEVEL))
             for x in range(count):
                 red[x], green[x], blue[x] = roots[3 * x], roots[3 * x + 1], roots[3 * x + 2]
                 most[x] = -np.inf

@@ -32,12 +32,12 @@ class Gamut:
     def is_foreign(self, roots: Array) -> Mask:
         """Which of the colours (n, 3) are farther than RADIUS from every centre."""
         foreign = np.empty(len(roots), bool)
-        _find_far(np.ascontiguousarray(roots, np.float32), self.centres, RADIUS, foreign)
+        _find_far(np.ascontiguousarray(roots, np.float32), self.centres, foreign)
         return foreign
 
 
 @Kernel
-def _find_far(colours: Array, centres: Floats, radius: float, is_far: Mask) -> None:
+def _find_far(colours: Array, centres: Floats, is_far: Mask) -> None:
     """Each search starts at the centre that held the colour before, and mostly ends there."""
     k = 0
     for i in range(len(colours)):
@@ -45,7 +45,7 @@ def _find_far(colours: Array, centres: Floats, radius: float, is_far: Mask) -> N
         for _ in range(len(centres)):
             r, g = colours[i, 0] - centres[k, 0], colours[i, 1] - centres[k, 1]
             b = colours[i, 2] - centres[k, 2]
-            if r * r + g * g + b * b <= radius * radius:
+            if r * r + g * g + b * b <= RADIUS * RADIUS:
                 is_far[i] = False
                 break
             k = k + 1 if k + 1 < len(centres) else 0

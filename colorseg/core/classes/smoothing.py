@@ -28,7 +28,10 @@ def vote_cap(boundary: Boundary, sample: ColourSample) -> float:
 
 def smoothed_labels(boundary: Boundary, cap: float, levels: Array, sigma: float) -> Array:
     """The labels of `detect` for an image (h, w, 3), or for squares whose margins part them."""
-    cast = ballots(*boundary.nearest(to_roots(levels), 0, boundary.count), cap)
+    return _winners(ballots(*boundary.nearest(to_roots(levels), 0, boundary.count), cap), sigma)
+
+
+def _winners(cast: Array, sigma: float) -> Array:
     return count_votes(cast.reshape(-1, cast.shape[-1]), sigma)[0].reshape(cast.shape)
 
 
@@ -45,11 +48,12 @@ def largest_sigma_keeping_thin_objects(
     mixed = np.flatnonzero(np.bitwise_count(present) > 1)
     patches = patches[mixed[spread_out(len(mixed), _CHECKED_PATCHES)]]
     noise = np.median(np.abs(sample.colours - sample.denoised)) / 0.6745
-    own, distances = boundary.nearest(to_roots(without_margins(patches.colours)), 0, boundary.count)
-    is_clear = patches.usable & (distances >= max(cap, CLEAR_OF_NOISE * noise))
+    classes, distances = boundary.nearest(to_roots(patches.colours), 0, boundary.count)
+    cast, own = ballots(classes, distances, cap), without_margins(classes)
+    is_clear = patches.usable & without_margins(distances >= max(cap, CLEAR_OF_NOISE * noise))
     clear = np.bincount(own[is_clear], minlength=boundary.count)
     for sigma in SIGMAS:
-        labels = without_margins(smoothed_labels(boundary, cap, patches.colours, sigma))
+        labels = without_margins(_winners(cast, sigma))
         lost = np.bincount(own[is_clear & (labels != own)], minlength=boundary.count)
         if (lost <= MOST_LOST * clear).all():
             return sigma
