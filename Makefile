@@ -1,5 +1,6 @@
 # Each target installs what it needs into .venv.
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 SAMPLES := sample_images
 
@@ -19,7 +20,7 @@ demo: .venv/has-base
 	@echo "Open demo/report.html. The feature images are in demo/features/."
 
 test: .venv/has-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --dist loadfile
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check .
@@ -31,9 +32,15 @@ lint: .venv/has-test .venv/has-lint
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks.speed $(SUITES) $(if $(IMAGES),--images "$(IMAGES)")
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+.venv/python-$(VERSION):
+	@$(PYTHON) -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))' 2>/dev/null || { \
+	  echo "colorseg needs Python $(VERSION), and '$(PYTHON)' is missing or another version."; \
+	  echo "Get it with 'uv python install $(VERSION)', with 'pyenv install $(VERSION)' or from python.org."; \
+	  echo "If it has another name or place, add PYTHON=/path/to/python to this command."; \
+	  exit 1; } >&2
+	$(PYTHON) -m venv --clear .venv
+	touch $@
 
-.venv/has-%: pyproject.toml | $(BIN)/python
+.venv/has-%: pyproject.toml .venv/python-$(VERSION)
 	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter base,$*),,[$*])"
 	touch $@

@@ -34,7 +34,7 @@ class Case:
     peer: str | None = None
     floor: str | None = None
     least: float | None = None  # the peer's time over ours
-    base: "Case | str | float | None" = None  # an earlier case, the floor, or seconds
+    base: Case | str | float | None = None  # an earlier case, the floor, or seconds
     most: float = 1  # our time over that of the base
 
 

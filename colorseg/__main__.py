@@ -3,12 +3,15 @@
 import gc
 import os
 import signal
+import sys
 from types import FrameType
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
     for kind in (signal.SIGINT, signal.SIGTERM):  # a second signal must not cut the clean-up short
         signal.signal(kind, signal.SIG_IGN)
+    if compiler := sys.modules.get("colorseg.core.compiler"):  # other threads may be waiting for it
+        compiler.stop()
     raise SystemExit(128 + number)
 
 

@@ -9,8 +9,7 @@ from pathlib import Path
 
 def usable_cores() -> int:
     """A cluster's allocation or a container's quota, and not the whole machine."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min([allowed or 1, *cgroup_quotas(Path("/"))])
+    return min([os.process_cpu_count() or 1, *cgroup_quotas(Path("/"))])
 
 
 def cgroup_quotas(root: Path) -> Iterator[int]:

@@ -36,7 +36,7 @@ def blame(path: object, damaged: str | None = None) -> Iterator[None]:
     """
     try:
         yield
-    except (FileError, UsageError):
+    except FileError, UsageError:
         raise
     except ColorsegError as error:
         raise FileError(path, str(error)) from error

@@ -38,7 +38,7 @@ class Counts:
     false_negative: int = 0
     area_error: int = 0  # |found − true| of each image, so that errors do not cancel
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         return Counts(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
     def scores(self, name: str) -> dict[str, Any]:

@@ -8,14 +8,12 @@ from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import is_dataclass
 from types import TracebackType
-from typing import IO, Generic, Self, TypeVar
+from typing import IO, Self
 
 import numpy as np
 
-T = TypeVar("T")
 
-
-class Spool(Generic[T]):
+class Spool[T]:
     """A list that is pickled to a file once it has more than `in_memory` bytes.
 
     Threads may use it at the same time. Items must not change after they are appended.
@@ -71,7 +69,7 @@ class Spool(Generic[T]):
         return item
 
 
-class Sorter(Spool[T]):
+class Sorter[T](Spool[T]):
     """Takes items in any order, from any thread, and gives them back in the order of their keys."""
 
     def __init__(self, folder: str | None = None) -> None:
@@ -85,7 +83,7 @@ class Sorter(Spool[T]):
         return (self[self._indices[key]] for key in sorted(self._indices))
 
 
-def backwards(items: Iterable[T], folder: str | None) -> Iterator[T]:
+def backwards[T](items: Iterable[T], folder: str | None) -> Iterator[T]:
     """Reverse a stream of any length in bounded memory."""
     with Spool[T](folder) as spool:
         for item in items:

@@ -27,26 +27,26 @@ class Window(NamedTuple):
     def is_empty(self) -> bool:
         return self.bottom <= self.top or self.right <= self.left
 
-    def __and__(self, other: "Window") -> "Window":
+    def __and__(self, other: Window) -> Window:
         top, left = max(self.top, other.top), max(self.left, other.left)
         return Window(top, left, min(self.bottom, other.bottom), min(self.right, other.right))
 
-    def grown(self, by: int) -> "Window":
+    def grown(self, by: int) -> Window:
         return Window(self.top - by, self.left - by, self.bottom + by, self.right + by)
 
-    def within(self, outer: "Window") -> tuple[slice, slice]:
+    def within(self, outer: Window) -> tuple[slice, slice]:
         """This window's place in an array that covers `outer`."""
         rows = slice(self.top - outer.top, self.bottom - outer.top)
         return rows, slice(self.left - outer.left, self.right - outer.left)
 
-    def tiles(self, height: int, width: int) -> Iterator[tuple[int, int, "Window"]]:
+    def tiles(self, height: int, width: int) -> Iterator[tuple[int, int, Window]]:
         """The row, column and window of each tile of a grid that this window touches."""
         rows = range(self.top // height, -(-self.bottom // height))
         for y, x in product(rows, range(self.left // width, -(-self.right // width))):
             yield y, x, Window(y * height, x * width, (y + 1) * height, (x + 1) * width)
 
     @classmethod
-    def around(cls, windows: Iterable["Window"]) -> "Window":
+    def around(cls, windows: Iterable[Window]) -> Window:
         tops, lefts, bottoms, rights = zip(*windows, strict=True)
         return cls(min(tops), min(lefts), max(bottoms), max(rights))
 

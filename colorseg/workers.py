@@ -6,14 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from colorseg.cores import usable_cores
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Stopped(BaseException):
@@ -29,7 +26,7 @@ class Workers:
     stop: threading.Event = field(default_factory=threading.Event)
     _unfinished: set[Future[Any]] = field(default_factory=set)
 
-    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def map[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         running: deque[Future[R]] = deque()
         for item in items:
             if self.stop.is_set():
@@ -46,7 +43,7 @@ class Workers:
             yield running.popleft().result()
 
     @contextmanager
-    def scope(self) -> Iterator["Workers"]:
+    def scope(self) -> Iterator[Workers]:
         """The same threads, for tasks that must not outlive the files that they use.
 
         After an error, a task could else write to a descriptor that is another file's by then.
@@ -57,7 +54,7 @@ class Workers:
         finally:
             wait([future for future in scoped._unfinished.copy() if not future.cancel()])
 
-    def serial(self) -> "Workers":
+    def serial(self) -> Workers:
         return Workers(stop=self.stop)
 
 

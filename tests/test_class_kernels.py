@@ -259,7 +259,7 @@ def test_the_boundary_of_gaussian_classes_is_logistic_regressions(sizes):
     rng, means = np.random.default_rng(0), [(250, 250, 250), (275, 255, 235), (240, 280, 255)]
     (x, labels), (new, truth) = (clouds(rng, means[: len(sizes)], sizes, (12, 9, 10)) for _ in "ab")
     ours = fit_boundary(x, one_hot(labels)).label(new)
-    theirs = LogisticRegression(C=1e4, max_iter=500).fit(x - 250, labels).predict(new - 250)
+    theirs = LogisticRegression(alpha=1e-4, max_iter=500).fit(x - 250, labels).predict(new - 250)
     assert (ours == theirs).mean() > 0.97
     assert (ours == truth).mean() > (theirs == truth).mean() - 0.01
     assert np.bincount(ours) == approx(np.bincount(theirs), rel=0.1)

@@ -333,7 +333,7 @@ def test_no_scene_is_dropped_for_its_name_or_size(cells):
         tiff.write(cells[0][::4, ::4], metadata={"Name": "thumbnail"})
     names, sizes, levels = scenes("a.ome.tif")
     assert names == list(pictures) and sizes == [(1, 1), (2, 2), (3, 3)]
-    assert all(map(np.array_equal, levels, pictures.values()))
+    assert all(map(np.array_equal, levels, pictures.values(), strict=False))
     padded = read("a.ome.tif")[1]
     assert np.array_equal(padded[:30, :40], levels[1]) and np.isnan(padded[30:]).all()
 

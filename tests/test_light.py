@@ -105,7 +105,7 @@ def test_a_channel_at_black_does_not_steer_the_light():
 
 def test_six_lights_in_training_leave_one_colour_of_stroma():
     gains = 1, 0.55, (0.9, 0.8, 0.7), 0.7, (0.7, 0.75, 0.85), 0.85
-    lights = map(np.multiply, gains, map(vignette, (0, 0.3, 0.5, 0.2, 0.4, 0.1)))
+    lights = map(np.multiply, gains, map(vignette, (0, 0.3, 0.5, 0.2, 0.4, 0.1)), strict=False)
     planes = [view(lit(nuclei(seed)[0], light)) for seed, light in enumerate(lights)]
     learnt, is_stroma = Palette.learn(planes), (nuclei()[1] == 0)[planes[0].y, planes[0].x]
     stroma = [plane.under(learnt.estimate(plane)[0])[is_stroma].mean(axis=0) for plane in planes]

@@ -155,3 +155,28 @@ def test_a_read_only_install_without_a_home(lab):
     nowhere = os.devnull + "/none"
     assert transform("out", HOME=nowhere, XDG_CACHE_HOME=nowhere, NUMBA_CACHE_DIR="").wait() == 0
     assert Path("out/a_dp.tif").exists()
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "with multiprocessing.get_context('fork').Pool(1) as pool: print(pool.apply(batch))",
+        "first = threading.Thread(target=colorseg.transform, args=[model, 'in/a.tif'])\n"
+        "first.start(); print(batch())",
+    ],
+    ids=["in a worker of a pool", "beside a thread that compiles"],
+)
+def test_many_small_files_from_a_program_with_processes_or_threads(lab, start):
+    for number in range(217):
+        os.link("in/c.tif", f"in/{number}.tif")
+    script = f"""
+import multiprocessing, threading, colorseg
+model = colorseg.load_model("model.json")
+def batch():
+    return colorseg.run_batch("transform", model, "in", "out", jobs=2)["failed"]
+{start}
+"""
+    command = [sys.executable, "-W", "error::DeprecationWarning", "-c", script]
+    environment = os.environ | {"NUMBA_CACHE_DIR": "cache"}
+    assert subprocess.check_output(command, env=environment, timeout=300) == b"0\n"
+    assert len(list(Path("out").glob("*_dp.tif"))) == 220

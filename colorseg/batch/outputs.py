@@ -1,7 +1,5 @@
 """The files that a job writes for each image, and the run of one image into them."""
 
-from __future__ import annotations
-
 import json
 import os
 import threading

@@ -69,7 +69,7 @@ def read_table(
                     contents.measured.add(cells[0])
                     if is_intact is None and "status" in header:
                         unverified[cells[0]].append(_row_hash(header, cells))
-        except (csv.Error, ValueError):
+        except csv.Error, ValueError:
             return Contents(contents.recipes, contents.measured, is_edited=True)
         written = os.stat(path).st_mtime_ns
     if is_intact is None:
@@ -111,7 +111,7 @@ def _matches_checksum(path: str) -> bool | None:
     """None if no checksum is stored with the file."""
     try:
         stored = os.getxattr(path, _CHECKSUM)
-    except (OSError, AttributeError):
+    except OSError, AttributeError:
         return None
     with blame(path), open(path, "rb") as file:
         return stored == hashlib.file_digest(file, "sha256").digest()

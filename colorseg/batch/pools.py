@@ -63,7 +63,14 @@ def assign(
         return
     first = [small[0], *(index for index, size in sizes.items() if size > _SMALL_FILE)]
     yield first, _threads(job, count, len(first))
-    yield small[1:], _processes(job, count)
+    yield small[1:], _processes(job, count) if _may_fork() else _threads(job, count, len(small))
+
+
+def _may_fork() -> bool:
+    """A child would inherit the locks that other threads hold, and a daemon may have none."""
+    from multiprocessing import current_process
+
+    return threading.active_count() == 1 and not current_process().daemon
 
 
 def _process_all(job: Job, workers: Workers | None, share: int, tasks: list[Task]) -> Answers:

@@ -22,7 +22,7 @@ _WAIT_FOR_OTHER_RUN = 10.0  # seconds, for the last images that it holds
 
 def run(
     job: Job, tasks: Sequence[Task], jobs: int | None = None, scheduler: str | None = None
-) -> Generator[tuple[int, list[Row]], None, None]:
+) -> Generator[tuple[int, list[Row]]]:
     """Yield each task's index and rows: first those with nothing to do, then as they finish."""
     finished: dict[str, list[str]] = {os.path.dirname(task.stem): [] for task in tasks}  # stems
     for folder in finished:
@@ -40,7 +40,7 @@ def run(
 
 def _results(
     job: Job, tasks: Sequence[Task], jobs: int | None, scheduler: str | None
-) -> Generator[tuple[int, list[Row]], None, None]:
+) -> Generator[tuple[int, list[Row]]]:
     sizes = {}
     for index, task in enumerate(tasks):
         state = inspect(job, task)
@@ -58,7 +58,7 @@ def _results(
 
 
 def _run_with_retries(
-    tasks: Sequence[Task], todo: list[int], pool: "Pool"
+    tasks: Sequence[Task], todo: list[int], pool: Pool
 ) -> Iterator[tuple[int, list[Row]]]:
     """Images that another run holds come last: by then they are done, or that run has died."""
     last_progress = time.monotonic()
@@ -77,7 +77,7 @@ def _run_with_retries(
 
 
 def _hand_out(
-    tasks: Sequence[Task], todo: list[int], pool: "Pool"
+    tasks: Sequence[Task], todo: list[int], pool: Pool
 ) -> Iterator[tuple[int, list[Row] | None]]:
     """Each index once. If the pool breaks, what it has not finished fails with the cause."""
     lots = (todo[start : start + pool.lot] for start in range(0, len(todo), pool.lot))

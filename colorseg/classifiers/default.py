@@ -107,7 +107,7 @@ class ClassModel:
         }
 
     @classmethod
-    def from_json(cls, data: Json) -> "ClassModel":
+    def from_json(cls, data: Json) -> ClassModel:
         names = data.get("classes")
         if not names or not isinstance(names, list) or not all(type(n) is str for n in names):
             raise ColorsegError("'classes' must list the names of the classes")

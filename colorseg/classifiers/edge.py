@@ -52,7 +52,7 @@ class EdgeModel(Weighted):
         return self._json("edge", strength=self.strength, transition=transition)
 
     @classmethod
-    def from_json(cls, data: Json) -> "EdgeModel":
+    def from_json(cls, data: Json) -> EdgeModel:
         shared, transition = cls._shared_fields(data), None
         if part := data.get("transition"):
             transition = edges.Transition(

@@ -23,5 +23,5 @@ class FusionModel:
         return {"kind": "fusion", "weights": self.weights}
 
     @classmethod
-    def from_json(cls, data: Json) -> "FusionModel":
+    def from_json(cls, data: Json) -> FusionModel:
         return cls(fields.weights(data), data.get("training", {}))

@@ -112,7 +112,7 @@ class MixtureModel:
         }
 
     @classmethod
-    def from_json(cls, data: Json) -> "MixtureModel":
+    def from_json(cls, data: Json) -> MixtureModel:
         classes = tuple(fields.gaussian(data.get(name), name) for name in ("object", "background"))
         usual_range = max(128, *(float(c.mean.max()) for c in classes))
         scene = fields.scene(data) if "scene" in data else Scene.of(classes, usual_range)

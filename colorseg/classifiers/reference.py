@@ -34,7 +34,7 @@ class Reference:
         return asdict(self) | {"icc_profile": base64.b64encode(self.icc_profile).decode()}
 
     @classmethod
-    def from_json(cls, data: fields.Json) -> "Reference":
+    def from_json(cls, data: fields.Json) -> Reference:
         part = fields.section(data, "reference")
         palette = None
         if part.get("palette") is not None:

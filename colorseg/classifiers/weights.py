@@ -181,7 +181,7 @@ class WeightsModel(Weighted):
         return self._json("color", window=self.window, baseline=self.baseline)
 
     @classmethod
-    def from_json(cls, data: Json) -> "WeightsModel":
+    def from_json(cls, data: Json) -> WeightsModel:
         window, baseline = int(fields.number(data, "window")), fields.number(data, "baseline")
         try:
             return cls(**cls._shared_fields(data), window=window, baseline=baseline)

@@ -1,7 +1,5 @@
 """What `transform` and `detect` share: their options, and the run from inputs to exit code."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Callable, Iterator

@@ -1,19 +1,17 @@
 """Options that several commands share, each declared once."""
 
-from __future__ import annotations
-
 import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 if TYPE_CHECKING:
     from colorseg.io.formats.search import Found
 
-F = TypeVar("F", bound=Callable[..., Any])
+type Decorator = Callable[[Any], Any]
 
 FILE = click.Path(dir_okay=False)
 PATH = click.Path(readable=False)  # a file or a folder; whoever opens it reports a fault
@@ -65,8 +63,8 @@ def has_name(text: str) -> bool:
     return "=" in text and not any(map(os.path.exists, (text, text.rpartition(":")[0])))
 
 
-def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
-    def decorate(function: F) -> F:
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(function: Any) -> Any:
         for decorator in reversed(decorators):
             function = decorator(function)
         return function
@@ -87,7 +85,7 @@ def _figure(path: str) -> str:
     return path
 
 
-def roi(name: str, help: str, **more: Any) -> Callable[[F], F]:
+def roi(name: str, help: str, **more: Any) -> Decorator:
     return click.option(name, type=PATH, metavar="ROI", help=help, **more)
 
 
@@ -181,5 +179,5 @@ model_output = together(
 )
 
 
-def model(help: str, required: bool = True) -> Callable[[F], F]:
+def model(help: str, required: bool = True) -> Decorator:
     return click.option("-m", "--model", required=required, type=PATH, metavar="FILE", help=help)

@@ -27,6 +27,7 @@ def show_notes() -> None:
             say(f"colorseg: note: {record.getMessage()}")
 
     logging.getLogger("colorseg").handlers = [Notes()]
+    logging.getLogger("colorseg").setLevel("INFO" if sys.stderr.isatty() else "WARNING")
     logging.getLogger().addHandler(logging.NullHandler())
     logging.captureWarnings(True)
 

@@ -1,7 +1,5 @@
 """The files of the commands that learn a model: what they read, and what they write."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress

@@ -22,14 +22,14 @@ class Pixels:
     valid: Mask | None = None  # False where a pixel is transparent or NaN; None: all are valid
 
     @classmethod
-    def of(cls, levels: Array) -> "Pixels":
+    def of(cls, levels: Array) -> Pixels:
         return cls(np.ascontiguousarray(levels, np.float32))
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.values.shape[:-1]
 
-    def __getitem__(self, index: Any) -> "Pixels":
+    def __getitem__(self, index: Any) -> Pixels:
         valid = None if self.valid is None else self.valid[index]
         return Pixels(self.values[index], self.scale, valid)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from colorseg.core.arrays import Array, Integers
-from colorseg.core.jit import Kernel, inline
+from colorseg.core.jit import Kernel
 from colorseg.core.runs import ROW_STRIDE, Runs, join
 
 Components = Array  # of `component_dtype`
@@ -48,7 +48,6 @@ def connect(
     return roots[len(carried) :], roots[: len(carried)], components
 
 
-@inline
 def root(parent: Array, node: int) -> int:
     """The root of a node in a union-find forest. The path to it is halved on the way."""
     while parent[node] != node:
@@ -57,13 +56,11 @@ def root(parent: Array, node: int) -> int:
     return node
 
 
-@inline
 def _unite(parent: Integers, one: int, other: int) -> None:
     one, other = root(parent, one), root(parent, other)
     parent[max(one, other)] = min(one, other)
 
 
-@inline
 def _alike(one: Any, other: Any, by_class: bool) -> bool:
     return not by_class or (one["label"] == other["label"] and one["piece"] == other["piece"])
 
@@ -98,7 +95,6 @@ def _label(runs: Runs, nodes: Integers, reach: int, by_class: bool, parent: Inte
     return count
 
 
-@inline
 def _add(whole: Any, part: Any) -> None:
     """Add a part to a component, which may be empty so far."""
     if whole["area"] == 0:

@@ -64,7 +64,7 @@ class View(NamedTuple):
     shape: tuple[int, int]
     shaded: bool  # taken through a lens in one go, unlike a scanned slide
 
-    def thinned(self, step: int) -> "View":
+    def thinned(self, step: int) -> View:
         """Every `step`-th pixel, if there are many."""
         some = np.s_[:: step if len(self.levels) > step * 64 else 1]
         return self._replace(levels=self.levels[some], y=self.y[some], x=self.x[some])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Floats
-from colorseg.core.jit import Kernel, inline, unordered
+from colorseg.core.jit import Kernel, unordered
 
 DEGREES = 5  # of freedom; the exponent (5 + 3) / 2 = 4 of the density is built in
 SHARES_PULL = 0.4  # of the training images' shares of the colours, against the image's own
@@ -26,7 +26,7 @@ class Components(NamedTuple):
     precisions: FloatImage  # (k, 4, 4), between the four directions
 
     @classmethod
-    def of(cls, shares: Floats, peaks: Floats, means: Floats, covariances: Floats) -> "Components":
+    def of(cls, shares: Floats, peaks: Floats, means: Floats, covariances: Floats) -> Components:
         precisions = _DIRECTIONS @ np.linalg.inv(covariances) @ _DIRECTIONS.T
         return cls(shares, peaks, means.astype(f32), precisions.astype(f32))
 
@@ -63,7 +63,6 @@ def fit(
     return lights, own_shares, densities
 
 
-@inline
 def _closeness(logs: FloatImage, mean: FloatImage, precision: FloatImage, out: FloatImage) -> None:
     red, green, blue, m0, m1, m2 = logs[0], logs[1], logs[2], mean[0], mean[1], mean[2]
     rr, gg, bb = precision[0, 0], precision[1, 1], precision[2, 2]
@@ -88,7 +87,6 @@ def _dot(a: FloatImage, b: FloatImage, c: FloatImage) -> f32:
     return total
 
 
-@inline
 def _undo(logs: FloatImage, basis: FloatImage, light: Floats, out: FloatImage) -> None:
     u, v, w, a, b, c = basis[3], basis[4], basis[5], f32(light[3]), f32(light[4]), f32(light[5])
     for channel in range(3):
@@ -97,7 +95,6 @@ def _undo(logs: FloatImage, basis: FloatImage, light: Floats, out: FloatImage) -
             target[i] = source[i] - gain - (a * u[i] + b * v[i] + c * w[i])
 
 
-@inline
 def _e_step(
     logs: FloatImage, components: Components, shares: Floats,
     near: FloatImage, members: FloatImage, density: FloatImage,
@@ -116,7 +113,6 @@ def _e_step(
             member[i] /= density[i]
 
 
-@inline
 def _normal_equations(
     logs: FloatImage, basis: FloatImage, components: Components,
     near: FloatImage, members: FloatImage, sums: FloatImage, system: Floats,
@@ -149,7 +145,6 @@ def _normal_equations(
             system[p, q] = system[q, p] = _dot(sums[5 * min(p, 3) + min(q, 3)], basis[p], basis[q])
 
 
-@inline
 def _solve(system: Floats) -> None:
     """Gauss-Jordan elimination; a positive definite matrix needs no pivoting."""
     for p in range(6):

@@ -43,7 +43,7 @@ class Palette:
     covariances: Floats  # (k, 3, 3)
 
     @classmethod
-    def learn(cls, views: Sequence[View]) -> "Palette":
+    def learn(cls, views: Sequence[View]) -> Palette:
         """Fit the palette, and align the views to each other on it, in turns."""
         lights = [Light()] * len(views)
         for _ in range(2):
@@ -54,7 +54,7 @@ class Palette:
         return cls.of(views, lights)
 
     @classmethod
-    def of(cls, views: Sequence[View], lights: Sequence[Light]) -> "Palette":
+    def of(cls, views: Sequence[View], lights: Sequence[Light]) -> Palette:
         """EM for Student's t (Peel and McLachlan, 2000), from k-means."""
         levels = np.vstack([view.under(light) for view, light in zip(views, lights, strict=True)])
         logs = _logarithms(levels[spread_out(len(levels), 3072)])

@@ -9,7 +9,7 @@ import functools
 import numpy as np
 
 from colorseg.core.arrays import FloatImage, Floats
-from colorseg.core.jit import Kernel, inline
+from colorseg.core.jit import Kernel
 
 
 def radius(sigma: float) -> int:
@@ -50,14 +50,12 @@ def local_deviation(t: FloatImage, mean: FloatImage, window: int, sigma: float) 
     return np.sqrt(variance, out=variance)
 
 
-@inline
 def mirror(i: int, size: int) -> int:
     """The index within range(size) that mirrored borders give to `i`."""
     i %= 2 * size
     return i if i < size else 2 * size - 1 - i
 
 
-@inline
 def _fill_margins(padded: FloatImage, margin: int) -> None:
     width = len(padded) - 2 * margin
     for k in range(margin):
@@ -65,7 +63,6 @@ def _fill_margins(padded: FloatImage, margin: int) -> None:
         padded[margin + width + k] = padded[margin + mirror(width + k, width)]
 
 
-@inline
 def _line(lines: FloatImage, centre: int, offset: int, upright: bool) -> FloatImage:
     """The pixels `offset` below those of a row, or to the right of them in a padded row."""
     if upright:
@@ -74,7 +71,6 @@ def _line(lines: FloatImage, centre: int, offset: int, upright: bool) -> FloatIm
     return lines[0, centre + offset :]
 
 
-@inline
 def _weigh(
     lines: FloatImage, centre: int, upright: bool, weights: FloatImage, total: FloatImage
 ) -> None:

@@ -32,14 +32,14 @@ class Patches:
     place: Array  # (n,) of PLACE
 
     @classmethod
-    def blank(cls, count: int) -> "Patches":
+    def blank(cls, count: int) -> Patches:
         colours = np.zeros((count, SIDE + 2 * MARGIN, SIDE + 2 * MARGIN, 3), np.float32)
         usable, marked = np.zeros((2, count, SIDE, SIDE), bool)
         kinds = np.zeros(usable.shape, np.uint32)
         return cls(colours, usable, marked, kinds, np.zeros(count), np.zeros(count, PLACE))
 
     @classmethod
-    def joined(cls, parts: Sequence["Patches"]) -> "Patches":
+    def joined(cls, parts: Sequence[Patches]) -> Patches:
         if len(parts) == 1:
             return parts[0]
         return cls(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
@@ -47,7 +47,7 @@ class Patches:
     def __len__(self) -> int:
         return len(self.weight)
 
-    def __getitem__(self, index: Any) -> "Patches":
+    def __getitem__(self, index: Any) -> Patches:
         return Patches(*(values[index] for values in vars(self).values()))
 
     def points(self, where: Mask, most: int) -> tuple[Floats, Floats]:

@@ -27,7 +27,7 @@ class Polygon:
         self._set_sides(np.vstack([np.empty((0, 4)), *sides]))
 
     @classmethod
-    def of_mask(cls, inside: Mask, left: float, top: float) -> "Polygon":
+    def of_mask(cls, inside: Mask, left: float, top: float) -> Polygon:
         """The outline of a mask whose first pixel is at (left, top). Only upright sides matter."""
         y, x = np.nonzero(np.diff(inside, prepend=False, append=False))
         polygon = cls([])

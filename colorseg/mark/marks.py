@@ -40,10 +40,10 @@ class Marks:
         for image in sorted(self.by_image):
             yield from self.by_image[image]
 
-    def with_class(self, name: str) -> "Marks":
+    def with_class(self, name: str) -> Marks:
         return replace(self, objects=_checked((*self.objects, name)))
 
-    def renamed(self, old: str, new: str) -> "Marks":
+    def renamed(self, old: str, new: str) -> Marks:
         self._check_known(old, self.objects)
         by_image = {
             image: tuple(m._replace(name=new) if m.name == old else m for m in marks)
@@ -51,14 +51,14 @@ class Marks:
         }
         return Marks(_checked(tuple(new if n == old else n for n in self.objects)), by_image)
 
-    def without_class(self, name: str) -> "Marks":
+    def without_class(self, name: str) -> Marks:
         self._check_known(name, self.objects)
         rest = replace(self, objects=tuple(other for other in self.objects if other != name))
         for image, marks in self.by_image.items():
             rest = rest._with_marks(image, [mark for mark in marks if mark.name != name])
         return rest
 
-    def painted(self, image: int, place: Place, shape: BaseGeometry, name: str | None) -> "Marks":
+    def painted(self, image: int, place: Place, shape: BaseGeometry, name: str | None) -> Marks:
         """Take the shape out of the marks under it, and give it to a class. None erases."""
         marks = [
             mark._replace(shape=_rounded(mark.shape.difference(shape)))
@@ -71,7 +71,7 @@ class Marks:
             marks.append(Mark(name, shape, place))
         return self._with_marks(image, [mark for mark in marks if not mark.shape.is_empty])
 
-    def _with_marks(self, image: int, marks: Sequence[Mark]) -> "Marks":
+    def _with_marks(self, image: int, marks: Sequence[Mark]) -> Marks:
         ordered = tuple(sorted(marks, key=lambda mark: self.classes.index(mark.name)))
         by_image = {**self.by_image, image: ordered}
         return replace(self, by_image={i: own for i, own in by_image.items() if own})

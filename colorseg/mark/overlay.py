@@ -107,7 +107,7 @@ class _VisibleTiles:
         used = picture.pixels(picture.frame, step).valid_mask()
         counts = np.bincount(self.labels(picture.frame, step)[used], minlength=LEFT_OUT + 1)
         pixels = counts[[*range(len(self._model.classes) + 1), LEFT_OUT]]
-        return Shares(pixels / max(pixels.sum(), 1), self._warnings, True)
+        return Shares(pixels / (pixels.sum() or 1), self._warnings, True)
 
 
 def to_png(labels: Array, colours: Array) -> bytes:

@@ -159,7 +159,7 @@ def _field(name: str, kind: Any) -> Any:
 def _points() -> list[list[float]]:
     try:
         points = np.array(_field("points", list), float)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         points = np.empty(0)
     if points.shape[1:] != (2,) or not (np.abs(points) < _LARGEST_COORDINATE).all():
         raise BadRequest("points are pairs of x and y")

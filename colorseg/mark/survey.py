@@ -31,7 +31,7 @@ class Misfit(NamedTuple):
 class Survey:
     """Of one model. It starts with the images that the one before it fitted worst."""
 
-    def __init__(self, inputs: Inputs, model: ClassModel, before: "Survey | None") -> None:
+    def __init__(self, inputs: Inputs, model: ClassModel, before: Survey | None) -> None:
         self.misfits: dict[int, Misfit | None] = {}  # by image; None if it cannot be read
         order = before._order if before else range(len(inputs.found))
         earlier, unknown = before.misfits.copy() if before else {}, Misfit(False, 0, 0, "")

@@ -24,7 +24,7 @@ class Regions:
     read: Callable[[int, Window], Iterator[Piece]]  # the regions that reach into a plane's window
 
     @classmethod
-    def grid(cls, frames: Mapping[range, Window], rows: int, columns: int) -> "Regions":
+    def grid(cls, frames: Mapping[range, Window], rows: int, columns: int) -> Regions:
         """Equal boxes over the frame of each run of planes, named like wells: A1, A2, ..., B1."""
         wells: list[Window] = []
         grids: dict[int, tuple[int, list[int], list[int]]] = {}  # first well and edges, by plane

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from colorseg.core.arrays import Array, Floats, Integers, Mask
-from colorseg.core.jit import Kernel, inline
+from colorseg.core.jit import Kernel
 from colorseg.core.runs import Runs
 from colorseg.measure.objects import Measured, Size
 from colorseg.objects.shapes import Shapes
@@ -71,7 +71,6 @@ def axes(moments: Floats, area: Integers, width: float, height: float) -> tuple[
     return 4 * np.sqrt(mean + spread), 4 * np.sqrt(np.maximum(mean - spread, 0))
 
 
-@inline
 def _hull_side(first: Integers, ys: Integers, xs: Integers) -> int:
     """The sum, over the rows, of the first column inside the convex hull.
 

@@ -10,7 +10,7 @@ whole image for each layer that it removes; this one visits only the pixels besi
 import numpy as np
 
 from colorseg.core.arrays import Array, Integers, Mask
-from colorseg.core.jit import Kernel, inline
+from colorseg.core.jit import Kernel
 
 _OBJECT, _QUEUED = 1, 3  # values of the pixels that remain; the lowest bit is the mask
 
@@ -30,7 +30,6 @@ def skeletonize(mask: Mask) -> Mask:
     return image.view(bool).reshape(mask.shape)
 
 
-@inline
 def _neighbourhood(image: Array, i: int, width: int) -> tuple[int, int]:
     """The number of a pixel's neighbours, and of the separate groups that they form.
 

@@ -16,7 +16,7 @@ from colorseg.tiles import Window
 
 def touches_border(components: Components, frame: Window) -> Mask:
     sides = zip(("top", "left", "bottom", "right"), frame, strict=True)
-    return np.any([components[name] == border for name, border in sides], axis=0)  # type: ignore[no-any-return]
+    return np.any([components[name] == border for name, border in sides], axis=0)
 
 
 def fill_holes(stream: Iterable[Band], frame: Window, folder: str | None) -> Iterator[Band]:

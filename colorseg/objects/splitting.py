@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -31,8 +32,8 @@ class PixelStore(Spool[Sequence[Values]]):
         runs = runs.take(np.argsort(runs["offset"], kind="stable"))
         blocks, offsets = np.divmod(runs["offset"], _BLOCK_STRIDE)
         numbers, starts = np.unique(blocks, return_index=True)
-        for block, part in zip(numbers, map(slice, starts, [*starts[1:], None]), strict=False):
-            rl.add_sums(runs[part], offsets[part], self[block])
+        for block, (start, stop) in zip(numbers, pairwise([*starts, len(runs)]), strict=True):
+            rl.add_sums(runs[start:stop], offsets[start:stop], self[block])
         return runs
 
 

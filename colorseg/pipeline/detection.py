@@ -49,7 +49,7 @@ class Detection:
     @contextmanager
     def of(
         cls, pipeline: Pipeline, roi: Roi | None, band_rows: int, scratch: str | None = None
-    ) -> Iterator["Detection"]:
+    ) -> Iterator[Detection]:
         """`roi` is the image's own file of `--regions`."""
         image, within, regions = pipeline.image, pipeline.within, None
         with roi.over(image, all_classes=True) if roi else nullcontext() as drawn:

@@ -260,7 +260,7 @@ def _three_numbers(given: str | Sequence[float] | None) -> list[float]:
     """Empty unless there are three, and they are finite."""
     try:
         numbers = [float(n) for n in (given.split(",") if isinstance(given, str) else given)]  # type: ignore[union-attr]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return []
     return numbers if len(numbers) == 3 and all(map(math.isfinite, numbers)) else []
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from colorseg.pipeline.quality import PlaneQuality, quality_rows
 from colorseg.pipeline.settings import Settings
 from colorseg.tiles import BLOCK_PIXELS, Block, Cropped, Source, blocks
 from colorseg.workers import Workers
-
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class Pipeline:
         """The float images that the outputs ask for."""
         return list(dict.fromkeys(output.feature for output in self.outputs if output.feature))
 
-    def run(self, work: "Callable[[Plane], R]") -> list[tuple[Row, R]]:
+    def run[R](self, work: Callable[[Plane], R]) -> list[tuple[Row, R]]:
         """Do each plane, and finish the outputs. Return the start of its row, and its result.
 
         The planes of a stack run in parallel if they are small, else the blocks of each do.
@@ -73,7 +71,7 @@ class Plane:
     quality: PlaneQuality
     workers: Workers
 
-    def map_blocks(self, halo: int, work: Callable[[Block, Mask | None], R]) -> Iterator[R]:
+    def map_blocks[R](self, halo: int, work: Callable[[Block, Mask | None], R]) -> Iterator[R]:
         """Call `work` on each block, with the pixels of its core that count, or None for all."""
         image, within = self.pipeline.image.at(self.index), self.pipeline.within
 

@@ -20,7 +20,7 @@ class Quantity:
     is_physical: bool = False  # in micrometres, else in pixels
 
     @classmethod
-    def parse(cls, option: str, power: int, given: float | str) -> "Quantity":
+    def parse(cls, option: str, power: int, given: float | str) -> Quantity:
         match = _QUANTITY.fullmatch(str(given).lower())
         if not match or (match[2] and bool(match[3]) != (power == 2)) or float(match[1]) > 1e18:
             like = (

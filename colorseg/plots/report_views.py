@@ -9,7 +9,6 @@ It is made in two sizes while the image is open, and stored behind the preview's
 report of finished results reads no image again.
 """
 
-import io
 import os
 from typing import IO, NamedTuple
 
@@ -20,6 +19,7 @@ from colorseg.core.arrays import Array, Mask
 from colorseg.core.runs import Runs, paint
 from colorseg.io.outputs import record
 from colorseg.io.outputs.base import ResultBand
+from colorseg.io.outputs.thumbnails import to_webp
 from colorseg.io.outputs.tiff_writer import Layout
 from colorseg.plots.mask_preview import MaskPreview
 from colorseg.plots.overlays import boundaries, class_colours, hatched, tinted
@@ -67,7 +67,7 @@ class ReportPreview(MaskPreview):
         for name, size in SIZES.items():
             window = self._crop_window(interest, size.height)
             views = self._overviews(size, window), self._crops(window)
-            data = _webp(_tiled(views, size), size.quality)
+            data = to_webp(_tiled(views, size), size.quality)
             self.index["views"][name] = [self._file.seek(0, os.SEEK_END), len(data)]
             self._file.write(data)
 
@@ -158,11 +158,3 @@ def _tiled(views: tuple[tuple[Array, Array], ...], size: ViewSize) -> Array:
         top, left = (size.height - height) // 2, start + (room - width) // 2
         sheet[:, top : top + height, left : left + width] = pair
     return sheet.reshape(-1, size.width, 3)
-
-
-def _webp(picture: Array, quality: int) -> bytes:
-    from PIL import Image
-
-    data = io.BytesIO()
-    Image.fromarray(picture).save(data, "WEBP", quality=quality, method=1)
-    return data.getvalue()

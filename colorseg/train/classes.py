@@ -28,7 +28,7 @@ class Classes:
         marked: Sequence[tuple[str, Rois]],
         marks: Rois,
         labels: Rois | Mapping[str, Rois],
-    ) -> "Classes":
+    ) -> Classes:
         pairs: list[tuple[str, Rois]] = [(name, roi) for name, roi in marked if roi is not None]
         for roi in parse_rois(marks):
             names = class_names(roi, as_inputs(image_names(images)))

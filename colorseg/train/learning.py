@@ -173,7 +173,7 @@ def parse_colour(colour: Colour) -> tuple[str | None, Floats]:
         levels = np.array(colour.split(",") if isinstance(colour, str) else colour, float)
         if levels.shape == (3,) and ((levels >= 0) & (levels < 1e9)).all():
             return None, levels
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise UsageError(f"--object-color is a name, #rrggbb, or R,G,B from 0 up, not {colour!r}")
 

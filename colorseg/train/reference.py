@@ -31,7 +31,7 @@ def undo_light_in_place(sample: Sample) -> Palette | None:
     for patches in (sample.scene, *sample.marked):
         keys = np.column_stack([patches.place["image"], patches.place["plane"]])
         starts = np.flatnonzero(np.diff(keys, axis=0, prepend=[[-1, -1]]).any(axis=1))
-        for run in map(slice, starts, [*starts[1:], len(patches)]):
+        for run in map(slice, starts, [*starts[1:], len(patches)], strict=False):
             rows, columns = (patches.place[side][run, None] + offsets for side in ("top", "left"))
             undo(patches.colours[run], lights[tuple(keys[run.start])], rows, columns)
     for image, plane, (top, left, bottom, right), pixels in sample.crops:

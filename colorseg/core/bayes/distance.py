@@ -8,7 +8,7 @@ import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
 from colorseg.core.bayes.quadric import Quadric
-from colorseg.core.jit import Kernel, inline
+from colorseg.core.jit import Kernel
 
 Triple = tuple[float, float, float]
 Form = tuple[Triple, Triple, Triple, Triple, Triple, float]  # three axes, λ, b, a0
@@ -104,7 +104,6 @@ def _form(quadric: Quadric, scale: float) -> Form:
     return u, v, w, curvature, slope, quadric.offset
 
 
-@inline
 def _evaluate(rgb: Array, i: int, form: Form) -> tuple[float, float, float, float]:
     """q at pixel i, and half its gradient in the eigenbasis."""
     u, v, w, curvature, slope, offset = form
@@ -124,7 +123,6 @@ def _algebraic(rgb: Array, form: Form, out: FloatImage) -> None:
         out[i] = _evaluate(rgb, i, form)[0]
 
 
-@inline
 def _code(red: int, green: int, blue: int) -> np.uint32:
     return np.uint32((red << 16) | (green << 8) | blue)
 

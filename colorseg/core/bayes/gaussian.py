@@ -17,7 +17,7 @@ class Gaussian:
     @classmethod
     def fit(
         cls, x: Array, floor: float, weights: Array | None = None, total: float = 0
-    ) -> "Gaussian":
+    ) -> Gaussian:
         """Equations 4 to 6 on x (n, d). The prior is the weights' share of `total`, or of n.
 
         `floor`, the variance of quantisation, is added to the diagonal. It keeps the covariance
@@ -58,9 +58,7 @@ class Mixture:
     background: Gaussian
 
     @classmethod
-    def fit(
-        cls, x: Array, floor: float, membership: Array, counts: Array | None = None
-    ) -> "Mixture":
+    def fit(cls, x: Array, floor: float, membership: Array, counts: Array | None = None) -> Mixture:
         """The M step, given each colour's probability of being object, and its count."""
         n = np.ones(len(x)) if counts is None else counts
         inside = n * membership
@@ -69,7 +67,7 @@ class Mixture:
     def log_odds(self, x: Array) -> Floats:
         return self.object.log_joint(x) - self.background.log_joint(x)
 
-    def pooled(self) -> "Mixture":
+    def pooled(self) -> Mixture:
         """Equation 11, with priors for pixel counts: both classes get one covariance."""
         a, b = self.object, self.background
         shared = (a.prior * a.covariance + b.prior * b.covariance) / (a.prior + b.prior)

@@ -23,7 +23,7 @@ class Quadric:
     offset: float  # a0
 
     @classmethod
-    def between(cls, mixture: Mixture) -> "Quadric":
+    def between(cls, mixture: Mixture) -> Quadric:
         i, j = mixture.object, mixture.background
         precision_i, precision_j = np.linalg.inv(i.covariance), np.linalg.inv(j.covariance)
         pull_i, pull_j = precision_i @ i.mean, precision_j @ j.mean

@@ -73,7 +73,7 @@ class Boundary:
             for pair, length in zip(pairs, lengths, strict=True)
         ]
 
-    def favouring(self, log_odds: Floats) -> "Boundary":
+    def favouring(self, log_odds: Floats) -> Boundary:
         """With `log_odds[c]` added to the scores of each class c."""
         return replace(self, offsets=self.offsets + log_odds[self.classes])
 

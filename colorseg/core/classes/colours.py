@@ -38,7 +38,7 @@ class ColourSample:
     purity: Floats  # (n,): the share of a pixel's neighbours that are not across an edge
 
     @classmethod
-    def of(cls, colours: Array, adjacent: Array, nearby: Array, weights: Floats) -> "ColourSample":
+    def of(cls, colours: Array, adjacent: Array, nearby: Array, weights: Floats) -> ColourSample:
         """From levels: of the pixels (n, 3), and of those around them (n, any, 3)."""
         colours, adjacent, nearby = (to_roots(c).astype(float) for c in (colours, adjacent, nearby))
         differences = ((adjacent - colours[:, None]) ** 2).sum(axis=-1)
@@ -48,7 +48,7 @@ class ColourSample:
         return cls(colours, denoised, nearby, weights / weights.sum(), alike.mean(axis=1))
 
     @classmethod
-    def joined(cls, samples: list["ColourSample"], shares: Floats) -> "ColourSample":
+    def joined(cls, samples: list[ColourSample], shares: Floats) -> ColourSample:
         """One sample in which each of `samples` has its share of the weight."""
         return cls(
             np.concatenate([sample.colours for sample in samples]),
@@ -61,12 +61,12 @@ class ColourSample:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def __getitem__(self, index: Any) -> "ColourSample":
+    def __getitem__(self, index: Any) -> ColourSample:
         weights = self.weights[index]
         parts = self.colours[index], self.denoised[index], self.nearby[index]
         return ColourSample(*parts, weights / weights.sum(), self.purity[index])
 
-    def favouring_pure(self) -> "ColourSample":
+    def favouring_pure(self) -> ColourSample:
         """Pixels on an edge mix two colours. They weigh little, so as not to become a third."""
         weights = self.weights * (self.purity + 0.05) ** PURITY_POWER
         return replace(self, weights=weights / weights.sum())

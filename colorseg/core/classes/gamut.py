@@ -20,7 +20,7 @@ class Gamut:
     centres: Floats  # (n, 3), in roots
 
     @classmethod
-    def around(cls, sample: ColourSample, is_dark_field: bool) -> "Gamut":
+    def around(cls, sample: ColourSample, is_dark_field: bool) -> Gamut:
         """The sample's colours, and the same with less or more stain, or brighter."""
         seen = _cover(sample.denoised, RADIUS / 3)
         stained = np.array([restained(seen, sample.white, strength) for strength in STRENGTHS])

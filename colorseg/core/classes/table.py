@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Pixels
-from colorseg.core.jit import Kernel, inline
+from colorseg.core.jit import Kernel
 from colorseg.core.light import Light
 
 _CHUNK = 1 << 13  # colours that are worked out together, within the cache
@@ -75,7 +75,6 @@ def _across(light: Light, left: int, width: int, scale: float) -> FloatImage:
     return light.undo_across(left + np.arange(width)).ravel() * f32(scale)
 
 
-@inline
 def _place(red: int, green: int, blue: int) -> np.uint32:
     """A colour's place in the table. Lighter and darker ones share its cache line."""
     redder, bluer = u32(red - green + 128) & u32(255), u32(blue - green + 128) & u32(255)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from colorseg.core.arrays import Array
-from colorseg.core.jit import Kernel, inline
+from colorseg.core.jit import Kernel
 from colorseg.core.local import mirror, taps
 
 LEFT_OUT_CLASS = 31  # the highest class that a ballot can hold
@@ -57,7 +57,6 @@ def _whole_taps(sigma: float) -> Array:
     return np.asarray(whole[whole > 0], np.int16)
 
 
-@inline
 def _gather(cast: Array, top: int, left: int, rows: int, columns: int, tile: Array) -> int:
     """Copy a window that may reach over the border. Returns a bit for each class in it."""
     height, width = cast.shape
@@ -77,7 +76,6 @@ def _gather(cast: Array, top: int, left: int, rows: int, columns: int, tile: Arr
     return int(present)
 
 
-@inline
 def _blur(values: Array, step: int, weights: Array, count: int, total: Array) -> None:
     """The Gaussian along every `step`-th value. total[i] is centred on values[i + r · step]."""
     r = len(weights) - 1
@@ -90,7 +88,6 @@ def _blur(values: Array, step: int, weights: Array, count: int, total: Array) ->
             total[i] += weight * (before[i] + after[i])
 
 
-@inline
 def _elect(tile: Array, present: int, rows: int, columns: int, weights: Array, work: Any) -> Array:
     """The winner of each pixel of a tile with a halo. Rows lie end to end, so that loops are long.
 
@@ -117,7 +114,6 @@ def _elect(tile: Array, present: int, rows: int, columns: int, weights: Array, w
     return winners  # type: ignore[no-any-return]
 
 
-@inline
 def _find_mixed(cast: Array, is_mixed: Array) -> None:
     """Mark the columns of some rows that hold, or lie left of, another class than their first."""
     first, following = cast[0], cast[0, 1:]

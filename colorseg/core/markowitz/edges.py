@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Floats, Integers, Pixels
-from colorseg.core.jit import Kernel, inline
+from colorseg.core.jit import Kernel
 from colorseg.core.local import local_mean, radius
 from colorseg.core.markowitz.planes import NAMES, fused
 
@@ -34,7 +34,7 @@ class Edges:
     sides: Array  # (2, n, 3): the colours further out
 
     @classmethod
-    def find(cls, levels: FloatImage, sigma: float, least: float) -> "Edges":
+    def find(cls, levels: FloatImage, sigma: float, least: float) -> Edges:
         """The edges of an image (3, h, w) whose strength is over `least`."""
         red, green, blue = (local_mean(channel, sigma) for channel in levels)
         strength = np.empty(red.shape, np.float32)
@@ -52,7 +52,7 @@ class Edges:
             ahead, behind = fused(pixels, unit)
             yield np.abs(ahead - behind) / self.step
 
-    def __getitem__(self, keep: Any) -> "Edges":
+    def __getitem__(self, keep: Any) -> Edges:
         parts = self.y[keep], self.x[keep], self.strength[keep], self.step[keep]
         return Edges(*parts, self.neighbours[:, keep], self.sides[:, keep])
 
@@ -75,7 +75,7 @@ class Transition:
     tolerance: Floats  # (6,): a standard deviation for each of the above
 
     @classmethod
-    def fit(cls, edges: Edges) -> "Transition":
+    def fit(cls, edges: Edges) -> Transition:
         """Medians, so that a corner of another edge in the ROI does no harm."""
         contrast, hue = (part.T.astype(float) for part in edges.signatures())
         axis = np.linalg.eigh(contrast.T @ contrast)[1][:, -1]
@@ -96,7 +96,6 @@ class Transition:
         return chi2 + sum(weight[3 + k] * (hue[k] - centre[3 + k]) ** 2 for k in range(3))
 
 
-@inline
 def _clamped(plane: FloatImage, y: int, x: int) -> Any:
     return plane[min(max(y, 0), plane.shape[0] - 1), min(max(x, 0), plane.shape[1] - 1)]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
-from colorseg.core.jit import Kernel, inline
+from colorseg.core.jit import Kernel
 
 NAMES = ("R", "G", "B", "r", "g", "RG", "YB", "L", "a", "b", "S", "V")
 
@@ -46,14 +46,12 @@ def planes(colours: Array) -> Floats:
     return np.moveaxis(np.array([fused(pixels, unit) for unit in np.eye(len(NAMES))], float), 0, -1)
 
 
-@inline
 def _guess_inverse_root(x: f32, n: f32) -> f32:
     """x^(−1/n) within 4%: the bits of a float, read as an integer, are nearly its logarithm."""
     one = f32(1064866805)  # the bits of 1.0, lowered to centre the error
     return np.int32(one + (one - f32(f32(x).view(np.int32))) * (f32(1) / n)).view(np.float32)
 
 
-@inline
 def _linear_light(level: f32) -> f32:
     """Undo the sRGB curve. Newton's steps vectorise, where a call of pow would not."""
     x = level * f32(1 / 255 / 1.055) + f32(0.055 / 1.055)
@@ -64,7 +62,6 @@ def _linear_light(level: f32) -> f32:
     return root * root * root if level > f32(0.04045 * 255) else level * f32(1 / 255 / 12.92)
 
 
-@inline
 def _lab_curve(x: f32) -> f32:
     y = _guess_inverse_root(x, f32(3))
     for _ in range(3):

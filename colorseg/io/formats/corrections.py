@@ -28,7 +28,7 @@ class Flat:
     bright: Array  # (3,): the stored value that one pixel in twenty exceeds
 
     @classmethod
-    def open(cls, source: ImageLike, reading: Reading) -> "Flat":
+    def open(cls, source: ImageLike, reading: Reading) -> Flat:
         if isinstance(source, np.ndarray):
             return _read_flat(source, reading)
         with blame(source):

@@ -32,7 +32,7 @@ _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items()),
 }
-_idle: list["_Helper"] = []
+_idle: list[_Helper] = []
 
 
 def _timeout() -> int:
@@ -60,7 +60,7 @@ def open_isolated(module: str, path: str) -> Iterator[list[Raster]]:
         helper.kill()
 
 
-def _idle_helper() -> "_Helper | None":
+def _idle_helper() -> _Helper | None:
     with suppress(IndexError):
         while not (helper := _idle.pop()).is_alive:  # Ctrl-C in an interactive session ends it
             helper.kill()
@@ -69,7 +69,7 @@ def _idle_helper() -> "_Helper | None":
 
 
 class _IsolatedRaster(Raster):
-    def __init__(self, helper: "_Helper", scene: int, header: Header) -> None:
+    def __init__(self, helper: _Helper, scene: int, header: Header) -> None:
         self._helper, self._scene, self.header = helper, scene, header
         if header.segment == (1, 1):  # the helper holds it whole, so we need not
             self.header = replace(header, segment=(1, header.width))
@@ -107,7 +107,7 @@ class _Helper:
                 _send(ours, request)
                 self._wait(ours)
                 answer = _receive(ours)
-        except (OSError, EOFError):
+        except OSError, EOFError:
             self.kill()
             code = self._process.returncode
             how = signal.strsignal(-code) if code < 0 else f"exit code {code}"

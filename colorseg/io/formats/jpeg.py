@@ -77,4 +77,4 @@ def _decode_twice(data: bytes, scan_offset: int, left_over: int) -> Array:
     extended = data[: min(end, unpadded + _SLACK)] + bytes(range(85, 255)) + END_MARKER
     if not np.array_equal(samples, imagecodecs.jpeg8_decode(extended)):
         raise ColorsegError(_INCOMPLETE)
-    return samples
+    return np.asarray(samples)

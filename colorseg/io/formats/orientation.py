@@ -14,7 +14,7 @@ class Orientation(NamedTuple):
     flip_columns: bool
 
     @classmethod
-    def of(cls, tag: int) -> "Orientation":
+    def of(cls, tag: int) -> Orientation:
         return cls(tag in (5, 6, 7, 8), tag in (3, 4, 7, 8), tag in (2, 3, 6, 7))
 
     def stored(self, window: Window, frame: Window) -> Window:

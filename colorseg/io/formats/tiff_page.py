@@ -91,7 +91,7 @@ class PageReader:
         counts = page.databytecounts
         if min(len(counts), len(page.dataoffsets)) < self._layers * self._down * self._across:
             raise ColorsegError(CUT_SHORT)
-        end = max(map(operator.add, page.dataoffsets, counts)) + self._shift
+        end = max(map(operator.add, page.dataoffsets, counts, strict=False)) + self._shift
         if end > page.parent.filehandle.size or not (any(counts) if page.is_tiled else all(counts)):
             raise ColorsegError(CUT_SHORT)
         if page.is_final and not self._subsampling and sum(counts) < page.nbytes:

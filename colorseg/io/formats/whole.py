@@ -84,7 +84,7 @@ def _orientation(image: Any) -> Any:
 
     try:  # the PNG plugin's own method would decode the image
         return Image.getexif(image).get(_ORIENTATION_TAG, 1)
-    except (SyntaxError, struct.error):
+    except SyntaxError, struct.error:
         return 1
 
 

@@ -50,7 +50,7 @@ class ResultBand:
         """The band as images of `rows` rows, from a value for each run. `width` may pad them."""
         tops = range(self.window.top, self.window.bottom, rows)
         cuts = np.searchsorted(self.runs["row"], np.array([*tops, self.window.bottom], np.int32))
-        for top, part in zip(tops, map(slice, cuts, cuts[1:]), strict=True):
+        for top, part in zip(tops, map(slice, cuts, cuts[1:], strict=False), strict=True):
             window = Window(top, 0, min(top + rows, self.window.bottom), self.window.right)
             shape = (rows, width) if width else window.shape
             yield window, paint(self.runs[part], values[part], top, shape)

@@ -14,7 +14,7 @@ class Place(NamedTuple):
     z: int = 0
 
     @classmethod
-    def of(cls, image: Image, plane: int) -> "Place":
+    def of(cls, image: Image, plane: int) -> Place:
         if "T" not in image.axes and "Z" not in image.axes:
             return cls(z=plane)
         index = dict(zip(image.axes, np.unravel_index(plane, image.stack), strict=True))

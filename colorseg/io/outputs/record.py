@@ -44,7 +44,7 @@ def read(path: str) -> Record | None:
         if not 0 < length <= end:
             return None
         record: Record = json.loads(os.pread(descriptor, length, end - length))
-    except (OSError, ValueError, struct.error):
+    except OSError, ValueError, struct.error:
         return None
     finally:
         os.close(descriptor)

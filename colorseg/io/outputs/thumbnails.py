@@ -26,7 +26,7 @@ class Lattice:
         self.values: Array = np.zeros((*shape, *depth), dtype)
 
     @classmethod
-    def for_preview(cls, image: Image, dtype: type, *depth: int) -> "Lattice":
+    def for_preview(cls, image: Image, dtype: type, *depth: int) -> Lattice:
         side = max(image.frame.shape)
         step = max(math.ceil(side / _LONGEST_SIDE), 2) if side > _FULL_SIZE_UP_TO else 1
         return cls(image.frame, step, dtype, *depth)
@@ -76,8 +76,14 @@ class ColourThumbnail(Output):
 
 def to_jpeg(colours: Array) -> bytes:
     """From RGB or RGBA."""
-    import imagecodecs
+    return _encoded(colours[..., :3], ".jpg", quality=85, subsampling="4:4:4")
 
-    given = "RGB" if colours.shape[-1] == 3 else "RGBA"
-    options: Any = {"colorspace": given, "outcolorspace": "YCbCr", "subsampling": "444"}
-    return bytes(imagecodecs.jpeg8_encode(colours, 85, **options))
+
+def to_webp(colours: Array, quality: int) -> bytes:
+    return _encoded(colours, ".webp", quality=quality, method=1)
+
+
+def _encoded(colours: Array, extension: str, **options: Any) -> bytes:
+    import imageio.v3 as iio
+
+    return bytes(iio.imwrite("<bytes>", colours, plugin="pillow", extension=extension, **options))

@@ -39,7 +39,7 @@ class Roi:
     matched: bool = False  # a `Matcher` gave it to its image, and another leaves it as it is
 
     @classmethod
-    def parse(cls, given: "RoiLike") -> "Roi":
+    def parse(cls, given: RoiLike) -> Roi:
         """From `X,Y,W,H`, `X,Y,W,H@IMAGE`, `PATH`, `PATH:SELECTOR`, four numbers or an array.
 
         >>> Roi.parse("10,5,30,20").value
@@ -72,7 +72,7 @@ class Roi:
     def is_file(self) -> bool:
         return self.value is None and not self.is_folder
 
-    def select(self, selector: str) -> "Roi":
+    def select(self, selector: str) -> Roi:
         """One class of this file or folder, such as `class_names` lists."""
         return replace(self, selector=selector)
 
@@ -89,7 +89,7 @@ class Roi:
             return error
         return None
 
-    def resolved(self) -> "Roi":
+    def resolved(self) -> Roi:
         """With an absolute path, which another process can use."""
         if self.value is not None:
             return self

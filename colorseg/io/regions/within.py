@@ -30,7 +30,7 @@ class Within:
     outside: tuple[Roi, ...] = ()
 
     @classmethod
-    def parse(cls, within: Rois = None, outside: Rois = None) -> "Within":
+    def parse(cls, within: Rois = None, outside: Rois = None) -> Within:
         return cls(tuple(parse_rois(within)), tuple(parse_rois(outside)))
 
     def __bool__(self) -> bool:
@@ -41,7 +41,7 @@ class Within:
         """The files that it reads, once it is matched to an image."""
         return [roi.name for roi in (*self.inside, *self.outside) if roi.is_file]
 
-    def resolved(self) -> "Within":
+    def resolved(self) -> Within:
         """With absolute paths, which another process can use."""
         inside, outside = (
             tuple(r.resolved() for r in rois) for rois in (self.inside, self.outside)
@@ -55,9 +55,7 @@ class Within:
         )
         return " - ".join([" + ".join(inside), *outside]).strip() or None
 
-    def matcher(
-        self, inputs: Sequence[Found], *, masks: bool = False
-    ) -> Callable[[Found], "Within"]:
+    def matcher(self, inputs: Sequence[Found], *, masks: bool = False) -> Callable[[Found], Within]:
         """The function that gives each input its own ROIs. See `Matcher`.
 
         It raises `FileError` for an input that no ROI of `inside` is for. One that has nothing of
@@ -81,7 +79,7 @@ class Within:
 
         return own
 
-    def for_image(self, path: str, *, masks: bool = False) -> "Within":
+    def for_image(self, path: str, *, masks: bool = False) -> Within:
         """The ROIs of an image that is the only input."""
         return self.matcher([Found(path)], masks=masks)(Found(path))
 
