@@ -33,6 +33,7 @@ def writers() -> dict:
     import tifffile
 
     from tests import vendor_files
+    from tests.czi_files import Tile, write_czi
 
     def pillow(**options):
         return lambda path, rgb: PIL.Image.fromarray(rgb).save(path, **options)
@@ -54,7 +55,7 @@ def writers() -> dict:
         "WebP": (".webp", pillow(method=0)),
         "AVIF": (".avif", pillow(speed=10)),
         "HEIC": (".heic", heic),
-        "CZI": (".czi", lambda path, rgb: vendor_files.write_czi(path, [(rgb, 0, 0, 0, {})])),
+        "CZI": (".czi", lambda path, rgb: write_czi(path, [Tile(rgb)])),
         "ND2": (".nd2", lambda path, rgb: vendor_files.write_nd2(path, rgb[None, None], ["A"])),
         "LIF": (".lif", lambda path, rgb: vendor_files.write_lif(path, {"a": (rgb[None], 8, 1)})),
     }
@@ -64,12 +65,12 @@ def gigapixel_writers() -> dict:
     import tifffile
 
     from benchmarks import inputs
-    from tests.vendor_files import write_czi
+    from tests.czi_files import Tile, write_czi
 
     def mosaic(tile: tuple[int, int], overlap: float):
         ys, xs = (range(0, SIDE - side + 1, round(side * (1 - overlap))) for side in tile)
         return lambda path, rgb: write_czi(
-            path, ((rgb[: tile[0], : tile[1]], x, y, 0, {}) for y, x in product(ys, xs))
+            path, (Tile(rgb[: tile[0], : tile[1]], x, y) for y, x in product(ys, xs))
         )
 
     def philips(path, rgb):
@@ -109,12 +110,11 @@ def read_alone(folder: Path) -> None:
         slide = openslide.OpenSlide(paths[0])
         run(lambda corner: slide.read_region(corner[::-1], 0, (2048, 2048)), corners)
     elif suffix == ".czi":
-        from pylibCZIrw import czi
+        import czifile
 
-        if len(paths) > 1:
-            return run(lambda path: czi.CziReader(path).read(), paths)
-        file = czi.CziReader(paths[0], cache_options=czi.CacheOptions(max_memory_usage=64 << 20))
-        run(lambda corner: file.read((*corner[::-1], 2048, 2048)), corners)
+        for path in paths:
+            with czifile.CziFile(path) as file:
+                run(lambda tile: tile.data(copy=False), file.subblocks())
     elif suffix == ".heic":
         import pillow_heif
 
@@ -126,7 +126,6 @@ def read_alone(folder: Path) -> None:
 
         decode = getattr(imagecodecs, suffix[1:].replace("jpg", "jpeg8") + "_decode")
         run(lambda path: decode(Path(path).read_bytes()), paths)
-    return None
 
 
 def measure(*arguments: object) -> tuple[float, float, float, float]:

@@ -2,20 +2,30 @@
 
 import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
-import pillow_heif
 import pytest
 
 from colorseg.io.formats import isolation
 from colorseg.io.formats.search import Search
 from tests.conftest import read_table, run
+from tests.czi_files import Tile, write_czi
 from tests.reading import DEEP, RGB, check, read, refused, scenes
-from tests.vendor_files import write_czi, write_dicom, write_lif, write_mrxs, write_nd2, write_scn
+from tests.vendor_files import write_dicom, write_lif, write_mrxs, write_nd2, write_scn
 
 FRAMES = np.stack([np.roll(RGB, i) for i in range(6)]).reshape(3, 2, *RGB.shape)
+
+
+def needs(*modules):
+    missing = [module for module in modules if not find_spec(module)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
+
+
+CZI, HEIC, LIF, ND2 = map(needs, ["czifile", "pillow_heif", "liffile", "nd2"])
+SLIDES = needs("openslide", "pydicom")
 
 
 @pytest.fixture(autouse=True)
@@ -23,25 +33,77 @@ def _scratch(tmp_path, monkeypatch, small_blocks):
     monkeypatch.chdir(tmp_path)
 
 
+@CZI
 def test_czi_scenes_slices_and_gaps():
-    mosaic = [(RGB[:30, :40], -500, -20, 0, {}), (RGB[20:, 30:], -470, 0, 0, {})]
-    slices = [(FRAMES[z, 1, :20], 900, 0, 1, {"Z": z}) for z in range(3)]
-    write_czi("a.czi", mosaic + slices)
-    _, sizes, (first, *others) = scenes("a.czi")
+    mosaic = [Tile(RGB[:30, :40], -500, -20), Tile(RGB[20:, 30:], -470, 0)]
+    slices = [Tile(FRAMES[z, 1, :20], 900, 0, {"S": 1, "Z": z}) for z in range(3)]
+    pyramid = [Tile(RGB[::2, ::2], -500, -20, shrunk=2)]
+    write_czi("a.czi", slices + mosaic + pyramid, names=["A1", "B1"])
+    names, sizes, (first, *others) = scenes("a.czi")
     expected = RGB.astype(float)
     expected[30:, :30] = expected[:20, 40:] = np.nan
     np.testing.assert_array_equal(first, expected)
     np.testing.assert_array_equal(others, FRAMES[:, 1, :20])
-    assert sizes == [(0.5, 0.5)] * 4
+    assert names == ["A1"] + ["B1"] * 3 and sizes == [(0.5, 0.5)] * 4
 
 
-def test_czi_deep_colour_and_grey_channels():
-    write_czi("deep.czi", [(DEEP, 0, 0, 0, {})])
+@CZI
+@pytest.mark.parametrize("compression", ["none", "zstd0", "zstd1", "jpegxr"])
+def test_czi_deep_colour_and_grey_channels(compression):
+    write_czi("a.czi", [Tile(RGB)], compression)
+    check("a.czi", RGB)
+    write_czi("deep.czi", [Tile(DEEP)], compression)
     check("deep.czi", DEEP / 257)
-    write_czi("grey.czi", [(RGB[..., c], 0, 0, 0, {"C": c}) for c in range(3)])
+    greys = [Tile(RGB[..., c], place={"C": c}) for c in range(3)]
+    write_czi("grey.czi", greys, compression, colours=["0000FF", "00FF00", "FF0000"])
+    check("grey.czi", RGB[..., ::-1])
     check("grey.czi", RGB[..., [2, 0, 1]], channels=(3, 1, 2))
+    write_czi("mixed.czi", [Tile(RGB), greys[1]], compression)
+    refused("mixed.czi", "Bgr24 and Gray8 pixels")
 
 
+@CZI
+def test_the_czi_tile_of_the_higher_index_lies_on_top():
+    write_czi("a.czi", [Tile(RGB[:, 20:], 20, 0, {"M": 1}), Tile(~RGB[:, :40], place={"M": 0})])
+    check("a.czi", np.hstack([~RGB[:, :20], RGB[:, 20:]]))
+
+
+@CZI
+def test_invalid_czi_pixels_are_left_out_and_cover_nothing():
+    valid = RGB[..., 0] > 99
+    write_czi("a.czi", [Tile(~RGB[:20]), Tile(RGB, valid=valid)])
+    expected = np.where(valid[..., None], RGB, np.nan)
+    expected[:20] = np.where(valid[..., None], RGB, ~RGB)[:20]
+    check("a.czi", expected)
+    greys = [Tile(RGB[..., c], place={"C": c}, valid=valid if c else None) for c in range(3)]
+    write_czi("grey.czi", greys)
+    check("grey.czi", np.where(valid[..., None], RGB, np.nan))
+    write_czi("bad.czi", [Tile(RGB, valid=valid[:9])])
+    refused("bad.czi", "mask of valid pixels")
+
+
+@CZI
+@pytest.mark.parametrize("compression", ["none", "zstd1", "jpegxr"])
+@pytest.mark.parametrize("ends_in_pixels", [False, True])
+def test_a_czi_that_lacks_its_end_fails_wherever_its_directory_is(compression, ends_in_pixels):
+    write_czi("a.czi", [Tile(RGB), Tile(RGB, 70)], compression, ends_in_pixels=ends_in_pixels)
+    check("a.czi", np.hstack([RGB, RGB]))
+    data = Path("a.czi").read_bytes()
+    for end in (data.rindex(b"ZISRAW"), len(data) - 100):
+        Path("a.czi").write_bytes(data[:end])
+        refused("a.czi", "a.czi: .*cut short")
+        os.truncate("a.czi", len(data))
+        refused("a.czi", "a.czi: .*cut short")
+
+
+@CZI
+def test_a_czi_may_end_in_black_rows():
+    picture = np.vstack([RGB, 0 * RGB])
+    write_czi("a.czi", [Tile(picture)], "none", ends_in_pixels=True)
+    check("a.czi", picture)
+
+
+@ND2
 @pytest.mark.parametrize("compressed", [False, True])
 def test_nd2_positions_are_scenes(compressed):
     write_nd2("a.nd2", FRAMES * np.uint16(16), ["A1", "B1"], bits=12, compressed=compressed)
@@ -52,18 +114,22 @@ def test_nd2_positions_are_scenes(compressed):
     refused("lost.nd2", "frame 4 is missing")
 
 
+@LIF
 def test_lif_images_are_scenes():
     write_lif("a.lif", {"10x": (FRAMES[:, 0], 8, 1e-6), "40x": (FRAMES[:1, 1, :9, :33], 8, 25e-8)})
     names, sizes, levels = scenes("a.lif")
     assert names == ["10x"] * 3 + ["40x"] and np.allclose(sizes, [[1], [1], [1], [0.25]])
-    assert all(map(np.array_equal, levels, [*FRAMES[:, 0], FRAMES[0, 1, :9, :33]]))
+    assert all(map(np.array_equal, levels, [*FRAMES[:, 0], FRAMES[0, 1, :9, :33]], strict=True))
     write_lif("deep.lif", {"a": (DEEP[None] >> 4, 12, 1e-6)})
     check("deep.lif", (DEEP >> 4) / 4095 * 255)
     write_lif("mixed.lif", {"a": (DEEP[None], 16, 1e-6), "b": (RGB[None], 8, 1e-6)})
     refused("mixed.lif", "'a' and 'b' differ")
 
 
+@HEIC
 def test_heic_is_turned_once_and_keeps_its_bits(cells):
+    import pillow_heif
+
     exif = PIL.Image.Exif()
     exif[274] = 6
     pillow_heif.from_bytes("RGB", (160, 120), cells[0].tobytes()).save(
@@ -75,6 +141,7 @@ def test_heic_is_turned_once_and_keeps_its_bits(cells):
     assert np.abs(read("deep.heic") - cells[0]).mean() < 1
 
 
+@SLIDES
 def test_a_slide_is_all_its_regions_and_nothing_between():
     write_scn("a.scn", [(RGB[:32, :32], 100, 200), (RGB[32:48, :48], 100, 240)])
     expected = np.full((56, 48, 3), np.nan)
@@ -82,6 +149,7 @@ def test_a_slide_is_all_its_regions_and_nothing_between():
     check("a.scn", expected)
 
 
+@SLIDES
 def test_a_change_in_a_slides_folder_is_a_change_of_the_input(lab, cells):
     def measured_pixels(*places):
         write_mrxs("s.mrxs", dict.fromkeys(places, cells[0][:64, :64]), 2, 1)
@@ -97,6 +165,7 @@ def test_a_change_in_a_slides_folder_is_a_change_of_the_input(lab, cells):
     refused("s.mrxs", "folder of the same name")
 
 
+@SLIDES
 def test_a_dicom_series_is_one_input():
     write_dicom("a.dcm", RGB[::2, ::2], derived="RESAMPLED")
     write_dicom("b.dcm", RGB)
@@ -110,23 +179,25 @@ def test_a_dicom_series_is_one_input():
     refused("c.dcm", "c.dcm")
 
 
-def write_tiled_heic(name):
-    picture = np.tile(RGB, (4, 4, 1))
-    pillow_heif.from_bytes("RGB", (280, 200), picture.tobytes()).save(name, tile_size=64)
+def write_heic(name, rgb, **options):
+    import pillow_heif
+
+    pillow_heif.from_bytes("RGB", rgb.shape[1::-1], rgb.tobytes()).save(name, **options)
 
 
 WRITERS = {
-    "a.czi": lambda name: write_czi(name, [(RGB, x, 0, 0, {}) for x in (0, 70)]),
+    "a.czi": lambda name: write_czi(name, [Tile(RGB, x) for x in (0, 70)]),
     "a.nd2": lambda name: write_nd2(name, FRAMES, ["A1", "B1"]),
     "a.lif": lambda name: write_lif(name, dict.fromkeys("ab", (FRAMES[:, 0], 8, 1e-06))),
-    "a.heic": lambda name: pillow_heif.from_bytes("RGB", (70, 50), RGB.tobytes()).save(name),
-    "grid.heic": write_tiled_heic,
+    "a.heic": lambda name: write_heic(name, RGB),
+    "grid.heic": lambda name: write_heic(name, np.tile(RGB, (4, 4, 1)), tile_size=64),
     "a.scn": lambda name: write_scn(name, [(RGB, 0, 0), (RGB, 0, 100)]),
     "a.dcm": lambda name: write_dicom(name, RGB),
 }
+MARKS = {".czi": CZI, ".nd2": ND2, ".lif": LIF, ".heic": HEIC, ".scn": SLIDES, ".dcm": SLIDES}
 
 
-@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("name", [pytest.param(n, marks=MARKS[Path(n).suffix]) for n in WRITERS])
 def test_a_cut_file_fails_by_name(name):
     WRITERS[name](name)
     data = Path(name).read_bytes()
@@ -148,6 +219,7 @@ def stand_in(tmp_path, monkeypatch):
     isolation._end_idle_helpers()
 
 
+@CZI
 def test_a_reader_that_crashes_or_hangs_costs_only_its_file(lab, stand_in, monkeypatch):
     monkeypatch.setenv("COLORSEG_READ_TIMEOUT", "5")
     stand_in("nd2", "import os, signal; os.kill(os.getpid(), signal.SIGKILL)")
@@ -161,8 +233,9 @@ def test_a_reader_that_crashes_or_hangs_costs_only_its_file(lab, stand_in, monke
     assert len(rows) == 4 and all(row["measured_pixels"] for row in rows.values())
 
 
+@CZI
 def test_a_helper_that_died_while_idle_costs_no_file():
-    write_czi("a.czi", [(RGB, 0, 0, 0, {})])
+    write_czi("a.czi", [Tile(RGB)])
     check("a.czi", RGB)
     isolation._idle[-1].kill()
     check("a.czi", RGB)
@@ -174,6 +247,7 @@ def test_a_missing_extra_is_named(stand_in):
     refused("a.scn", r"a.scn: .*pip install 'colorseg\[slides\]'")
 
 
+@CZI
 @pytest.mark.parametrize("seconds", ["1.5", "5m", "0"])
 def test_a_bad_time_limit_is_not_blamed_on_the_file(monkeypatch, seconds):
     WRITERS["a.czi"]("a.czi")

@@ -9,16 +9,6 @@ import numpy as np
 import tifffile
 
 
-def write_czi(path, tiles, compression="zstd1:", size=0.5e-6):
-    """`tiles` are (RGB or grey samples, x, y, scene, coordinates)."""
-    from pylibCZIrw import czi
-
-    with czi.create_czi(str(path), exist_ok=True, compression_options=compression) as file:
-        for samples, x, y, scene, place in tiles:
-            file.write(np.atleast_3d(samples)[..., ::-1].copy(), (x, y), place, scene=scene)
-        file.write_metadata(scale_x=size, scale_y=size)
-
-
 def write_lif(path, images):
     """`images` maps a name to RGB slices (z, y, x, 3), their bits, and metres per pixel."""
     elements, blocks = "", b""

@@ -1,20 +1,23 @@
-"""Zeiss CZI, through pylibCZIrw."""
+"""Zeiss CZI. czifile parses the file and decodes its tiles, which are composed here."""
 
 import math
+import struct
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import lru_cache, partial
 from itertools import product
-from typing import Any
+from uuid import UUID
 from xml.etree import ElementTree
 
 import numpy as np
-from pylibCZIrw import czi
+from czifile import CziDirectoryEntryDV as Tile
+from czifile import CziFile, CziSegment, CziSubBlockSegmentData
 
 from colorseg.core.arrays import Array, Mask
 from colorseg.errors import ColorsegError
-from colorseg.io.formats import pixel_size
+from colorseg.io.formats import pixel_size, truncation
 from colorseg.io.formats.raster import (
     DisplayColour,
     Header,
@@ -27,67 +30,61 @@ from colorseg.io.formats.raster import (
 from colorseg.tiles import BLOCK_PIXELS, Window
 
 _AXES = "BVHIRTZC"  # of a scene's planes, slowest first
-_DTYPES = {
-    "Gray8": "u1", "Gray16": "u2", "Gray32Float": "f4",
-    "Bgr24": "u1", "Bgr48": "u2", "Bgr96Float": "f4",
-}  # fmt: skip
-# libCZI keeps the latest decoded tiles, as each lies in several blocks: by overlap, or by size.
-_CACHE = czi.CacheOptions(max_memory_usage=52 << 20, max_sub_block_count=4)
+_PIXEL_TYPES = {"Gray8", "Gray16", "Gray32Float", "Bgr24", "Bgr48", "Bgr96Float"}
+_VALID_PIXELS = UUID("cbe3ea67-5bfc-492b-a16a-ece378031448").bytes_le  # names a tile's mask
+# The latest decoded tiles are kept, as each lies in several blocks: by overlap, or by size.
+_CACHED_TILES, _CACHED_BYTES = 4, 52 << 20
 _MOST_PARTS = 4  # blocks into which a large tile is cut
 _one_read = threading.Lock()  # reads at the same time would decode the same tiles, and hold them
 
-Tiles = dict[tuple[int, ...], list[Window]]  # by their coordinates along _AXES
+type Tiles = dict[tuple[int, ...], list[Tile]]  # by their coordinates along _AXES, lowest first
+type Piece = tuple[Array, Mask | None]
 
 
 def open_scenes(path: str, stack: ExitStack) -> list[Raster]:
-    reader = stack.enter_context(czi.open_czi(path, cache_options=_CACHE))
-    scenes: dict[int | None, Tiles] = defaultdict(lambda: defaultdict(list))
-    pixel_types = set()
-
-    def add(index: int, tile: Any) -> bool:
-        place, box = tile.coordinate.to_dict(), tile.logicalRect
-        window = Window(box.y, box.x, box.y + box.h, box.x + box.w)
-        scenes[place.get("S")][tuple(place.get(axis, 0) for axis in _AXES)].append(window)
-        pixel_types.add(tile.pixelType.name)
-        return True
-
-    reader.enumerate_subblocks_subset(add, only_layer0=True)
-    if len(pixel_types) != 1 or not pixel_types <= _DTYPES.keys():
+    file = stack.enter_context(CziFile(path))
+    _check_whole(file)
+    tiles = [tile for tile in file.subblock_directory if not tile.is_pyramid]
+    pixel_types = {tile.pixel_type.name.title() for tile in tiles}
+    if len(pixel_types) != 1 or not pixel_types <= _PIXEL_TYPES:
         found = " and ".join(sorted(pixel_types)) or "no"
         raise ColorsegError(f"it holds {found} pixels; export the colour channel alone")
-    metadata, pixel_type = ElementTree.fromstring(reader.raw_metadata), pixel_types.pop()
-    return [
-        CziRaster(reader, metadata, pixel_type, scene, scenes[scene])
-        for scene in sorted(scenes, key=lambda scene: scene or 0)
-    ]
+    scenes: dict[int, Tiles] = defaultdict(lambda: defaultdict(list))
+    for tile in sorted(tiles, key=lambda tile: tile.mosaic_index):
+        place = dict(zip(tile.dims, tile.start, strict=True))
+        scenes[tile.scene_index][tuple(place.get(axis, 0) for axis in _AXES)].append(tile)
+    fitting = _CACHED_BYTES // max(tile.stored_size * tile.dtype.itemsize for tile in tiles)
+    decode = lru_cache(max(1, min(fitting, _CACHED_TILES)))(partial(_decode, file))
+    metadata = ElementTree.fromstring(file.metadata())
+    return [CziRaster(decode, metadata, scene, scenes[scene]) for scene in sorted(scenes)]
 
 
 class CziRaster(Raster):
-    """One scene, with its tiles composed. The gaps between them are left out."""
+    """One scene, with its tiles composed. Gaps between them and invalid pixels are left out."""
 
     def __init__(
         self,
-        reader: czi.CziReader,
+        decode: Callable[[Tile], Piece],
         metadata: ElementTree.Element,
-        pixel_type: str,
-        scene: int | None,
+        scene: int,
         tiles: Tiles,
     ) -> None:
-        self._reader, self._scene, self._pixel_type = reader, scene, pixel_type
-        self._is_bgr = pixel_type.startswith("Bgr")
-        self._tiles = {place: np.array(windows) for place, windows in tiles.items()}
-        windows = [window for windows in tiles.values() for window in windows]
+        self._decode, self._tiles = decode, tiles
+        self._pixel_type = pixel_type = next(iter(tiles.values()))[0].pixel_type
+        self._is_rgb = pixel_type.samples == 3
+        self._boxes = {place: np.array([*map(_window, tiles[place])]) for place in tiles}
+        windows = [_window(tile) for place in tiles for tile in tiles[place]]
         self._bounds = Window.around(windows)
-        tile_shape = max((window.shape for window in windows), key=np.prod)
+        tile_shape = max((window.shape for window in windows), key=math.prod)
         check_decodable(*tile_shape)
         is_mosaic = tile_shape != self._bounds.shape
         parts = int(np.clip(math.prod(tile_shape) // BLOCK_PIXELS, 1, _MOST_PARTS))
 
         steps = [sorted(set(along)) for along in zip(*tiles, strict=True)]
-        self._channels = [] if self._is_bgr else steps.pop()
+        self._channels = [] if self._is_rgb else steps.pop()
         self._planes = list(product(*steps))
         axes = {axis: len(step) for axis, step in zip(_AXES, steps, strict=False) if len(step) > 1}
-        dtype, image = np.dtype(_DTYPES[pixel_type]), "Metadata/Information/Image"
+        dtype, image = pixel_type.dtype, "Metadata/Information/Image"
         x, y = (
             float(metadata.findtext(f"Metadata/Scaling/Items/Distance[@Id='{axis}']/Value") or 0)
             for axis in "XY"
@@ -97,9 +94,9 @@ class CziRaster(Raster):
         self.header = Header(
             *self._bounds.shape,
             dtype,
-            "RGB" if self._is_bgr else "channels",
+            "RGB" if self._is_rgb else "channels",
             channels=len(self._channels) or 3,
-            channel_colours=() if self._is_bgr else _channel_colours(metadata),
+            channel_colours=() if self._is_rgb else _channel_colours(metadata),
             full_scale=full_scale_of(bits, dtype) if bits >= 8 else None,
             stack=tuple(axes.values()),
             axes="".join(axis if axis in "TZC" else "Q" for axis in axes),
@@ -109,31 +106,86 @@ class CziRaster(Raster):
             name=None if named is None else named.get("Name"),
         )
 
-    def decode(self, plane: int, window: Window, picks: Sequence[int]) -> tuple[Array, Mask | None]:
+    def decode(self, plane: int, window: Window, picks: Sequence[int]) -> Piece:
         top, left = self._bounds.top + window.top, self._bounds.left + window.left
         area = Window(top, left, top + window.shape[0], left + window.shape[1])
         place = self._planes[plane]
-        if self._is_bgr:
-            return pick(self._read(place, area)[..., ::-1], picks), self._scanned(place, area)
-        places = [(*place, self._channels[index]) for index in picks]
-        masks = [mask for place in places if (mask := self._scanned(place, area)) is not None]
-        samples = interleave([self._read(place, area)[..., 0] for place in places])
+        with _one_read:
+            if self._is_rgb:
+                samples, present = self._compose(place, area)
+                return pick(samples, picks), present
+            pieces = [self._compose((*place, self._channels[index]), area) for index in picks]
+        masks = [mask for _, mask in pieces if mask is not None]
+        samples = interleave([grey[..., 0] for grey, _ in pieces])
         return samples, np.logical_and.reduce(masks) if masks else None
 
-    def _read(self, place: tuple[int, ...], area: Window) -> Array:
-        box = area.left, area.top, area.shape[1], area.shape[0]
-        plane = dict(zip(_AXES, place, strict=True))
-        with _one_read:
-            samples = self._reader.read(box, plane, self._scene, pixel_type=self._pixel_type)
-        return np.asarray(samples)
+    def _compose(self, place: tuple[int, ...], area: Window) -> Piece:
+        boxes = self._boxes.get(place, np.empty((0, 4), int))
+        touching = ((boxes[:, :2] < area[2:]) & (boxes[:, 2:] > area[:2])).all(axis=1)
+        out = np.zeros((*area.shape, self._pixel_type.samples), self._pixel_type.dtype)
+        present = np.zeros(area.shape, bool)
+        for index in np.flatnonzero(touching):
+            box = Window(*boxes[index].tolist())
+            source, target = (box & area).within(box), (box & area).within(area)
+            samples, valid = self._decode(self._tiles[place][index])
+            if valid is None:
+                out[target], present[target] = samples[source], True
+            else:
+                np.copyto(out[target], samples[source], where=valid[source][..., None])
+                present[target] |= valid[source]
+        return out, None if present.all() else present
 
-    def _scanned(self, place: tuple[int, ...], area: Window) -> Mask | None:
-        tiles = self._tiles.get(place, np.empty((0, 4), int))
-        touching = ((tiles[:, :2] < area[2:]) & (tiles[:, 2:] > area[:2])).all(axis=1)
-        scanned = np.zeros(area.shape, bool)
-        for tile in tiles[touching].tolist():
-            scanned[(Window(*tile) & area).within(area)] = True
-        return None if scanned.all() else scanned
+
+def _window(tile: Tile) -> Window:
+    y, x = tile.dims.index("Y"), tile.dims.index("X")
+    return Window(tile.start[y], tile.start[x], tile.stop[y], tile.stop[x])
+
+
+def _subblock(file: CziFile, tile: Tile) -> CziSubBlockSegmentData:
+    if not isinstance(block := tile.read_segment_data(file), CziSubBlockSegmentData):
+        raise ColorsegError(truncation.CUT_SHORT)
+    return block
+
+
+def _decode(file: CziFile, tile: Tile) -> Piece:
+    """czifile's own `mask` misses a mask that has padded rows, or is not the first chunk."""
+    block, (height, width) = _subblock(file, tile), _window(tile).shape
+    samples = block.data(copy=False).reshape(height, width, tile.pixel_type.samples)
+    if (mask := dict(block.attachments()).get(_VALID_PIXELS)) is None:
+        return samples, None
+    columns, rows, kind, stride = struct.unpack_from("<4I", mask)
+    if (rows, columns, kind) != (height, width, 0) or 8 * stride < width:
+        raise ColorsegError("a tile's mask of valid pixels is damaged, or of an unknown kind")
+    bits = np.frombuffer(mask, np.uint8, rows * stride, 16).reshape(rows, stride)
+    return samples, np.unpackbits(bits, axis=1, count=width).view(bool)
+
+
+def _check_whole(file: CziFile) -> None:
+    """czifile takes zeros for pixels, and makes do with the tiles it finds without a directory."""
+    head, size = file.header, file.filesize
+    starts = {"ZISRAWDIRECTORY": head.directory_position, "ZISRAWMETADATA": head.metadata_position}
+    if head.attachment_directory_position:
+        starts["ZISRAWATTDIR"] = head.attachment_directory_position
+
+    def check(name: str, start: int) -> None:
+        segment = CziSegment(file, start) if start + 32 <= size else None
+        if not segment or segment.sid != name or segment.data_offset + segment.used_size > size:
+            raise ColorsegError(truncation.CUT_SHORT)
+
+    for name, start in starts.items():
+        check(name, start)
+    if any(0 in tile.shape for tile in file.subblock_directory):
+        raise ColorsegError(truncation.CUT_SHORT)
+    last = max(file.subblock_directory, key=lambda tile: tile.file_position, default=None)
+    if last and last.file_position > max(starts.values()):  # the file may end in pixels
+        check("ZISRAWSUBBLOCK", last.file_position)
+        block = _subblock(file, last)
+        if last.compression:
+            truncation.check_compressed_end(bytes(block.data(raw=True)), None)
+        else:
+            row = block.data_size // last.stored_shape[last.dims.index("Y")]
+            pixels = block.data_offset, block.data_size, row
+            truncation.check_not_zero_filled(file.filehandle.fileno(), [pixels])
 
 
 def _channel_colours(metadata: ElementTree.Element) -> tuple[DisplayColour, ...]:
