@@ -89,6 +89,7 @@ def serve() -> None:
     """A helper process. Any error ends it, and `dispatcher` then meets that error in the open."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     gc.disable()
+    sys.modules["scipy"] = None  # type: ignore[assignment]  # numba would load it for its BLAS
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
     while True:
         request = pickle.load(sys.stdin.buffer)
