@@ -8,27 +8,27 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from colorseg.batch.api import run_batch as run_batch
     from colorseg.errors import ColorsegError as ColorsegError
-    from colorseg.io.model_file import load_model as load_model
-    from colorseg.io.model_file import save_model as save_model
-    from colorseg.locating import locate_edge as locate_edge
+    from colorseg.models.file import load_model as load_model
+    from colorseg.models.file import save_model as save_model
+    from colorseg.models.fit import fit as fit
+    from colorseg.models.markowitz.fuse import fuse as fuse
+    from colorseg.models.markowitz.locate import locate_edge as locate_edge
+    from colorseg.models.markowitz.train import train_weights as train_weights
     from colorseg.pipeline.arrays import detect as detect
     from colorseg.pipeline.arrays import transform as transform
-    from colorseg.scoring import evaluate as evaluate
-    from colorseg.train.fit import fit as fit
-    from colorseg.train.fusion import fuse as fuse
-    from colorseg.train.weights import train_weights as train_weights
+    from colorseg.study.evaluate import evaluate as evaluate
 else:
     _HOMES = {
         "ColorsegError": "errors",
         "detect": "pipeline.arrays",
-        "evaluate": "scoring",
-        "fit": "train.fit",
-        "fuse": "train.fusion",
-        "load_model": "io.model_file",
-        "locate_edge": "locating",
+        "evaluate": "study.evaluate",
+        "fit": "models.fit",
+        "fuse": "models.markowitz.fuse",
+        "load_model": "models.file",
+        "locate_edge": "models.markowitz.locate",
         "run_batch": "batch.api",
-        "save_model": "io.model_file",
-        "train_weights": "train.weights",
+        "save_model": "models.file",
+        "train_weights": "models.markowitz.train",
         "transform": "pipeline.arrays",
     }
     __all__ = list(_HOMES)

@@ -10,7 +10,7 @@ from types import FrameType
 def _interrupt(number: int, frame: FrameType | None) -> None:
     for kind in (signal.SIGINT, signal.SIGTERM):  # a second signal must not cut the clean-up short
         signal.signal(kind, signal.SIG_IGN)
-    if compiler := sys.modules.get("colorseg.core.compiler"):  # other threads may be waiting for it
+    if compiler := sys.modules.get("colorseg.core.jit.compiler"):  # other threads may wait for it
         compiler.stop()
     raise SystemExit(128 + number)
 

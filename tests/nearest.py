@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from colorseg.classifiers import LEFT_OUT, Classified
 from colorseg.core.scene import Scene
+from colorseg.models import LEFT_OUT, Classified
 
 # The background, three classes, and a colour that is left out.
 COLOURS = np.array([(240, 240, 240), (130, 80, 40), (70, 90, 180), (60, 150, 60), (10, 10, 10)])

@@ -13,14 +13,14 @@ from colorseg.batch.state import inspect
 from colorseg.batch.summaries import Results, Summary, with_all_columns
 from colorseg.batch.summary_files import SummaryFiles
 from colorseg.batch.tables import OBJECTS, TABLE
-from colorseg.classifiers import Model
 from colorseg.errors import UsageError, blame
 from colorseg.io.formats.search import Search
-from colorseg.io.model_file import load_model, model_hash
 from colorseg.io.outputs.atomic import check_writable
 from colorseg.io.outputs.files_in_use import FilesInUse
 from colorseg.io.regions import RoiLike, Rois, Within
 from colorseg.measure.table import Row
+from colorseg.models import Model
+from colorseg.models.file import load_model, model_hash
 from colorseg.pipeline.detection import parse_regions
 from colorseg.pipeline.settings import Command, Settings, features_of, listed
 from colorseg.spool import Spool

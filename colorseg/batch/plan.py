@@ -12,7 +12,6 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from colorseg.batch.outputs import output_files
-from colorseg.classifiers import Classifier
 from colorseg.errors import FileError
 from colorseg.io.formats.companions import companions
 from colorseg.io.formats.identify import refusal
@@ -20,6 +19,7 @@ from colorseg.io.formats.search import Found
 from colorseg.io.outputs import record
 from colorseg.io.outputs.files_in_use import FilesInUse
 from colorseg.io.regions import Matcher, Roi, Within
+from colorseg.models import Classifier
 from colorseg.pipeline.detection import regions_for
 from colorseg.pipeline.settings import Command, Settings
 

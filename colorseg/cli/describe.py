@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from colorseg.classifiers import Classifier, ClassModel, FusionModel, MixtureModel
 from colorseg.cli.output import say
 from colorseg.io.text import one_line
-from colorseg.train.learning import spelled
+from colorseg.models import Classifier, ClassModel, FusionModel, MixtureModel
+from colorseg.models.default.learning import spelled
 
 
 def say_classes(model: ClassModel | MixtureModel) -> None:

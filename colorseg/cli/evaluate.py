@@ -47,7 +47,7 @@ def command(
     """
     from colorseg.io.formats.search import Search
     from colorseg.io.regions import Within
-    from colorseg.scoring import COLUMNS, Counts, Scorer
+    from colorseg.study.evaluate import COLUMNS, Counts, Scorer
 
     found = Search(recursive, masks=True).find(masks)
     if not found:

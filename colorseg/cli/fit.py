@@ -11,7 +11,7 @@ from colorseg.errors import ColorsegError, UsageError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from colorseg.classifiers import ClassModel, MixtureModel
+    from colorseg.models import ClassModel, MixtureModel
 
 
 def _by_class(texts: Iterable[str]) -> dict[str, list[str]]:
@@ -81,7 +81,7 @@ def command(
         --class leaf=90,200,20,20 -o model.json
     """
     from colorseg.cli import describe
-    from colorseg.train.fit import fit
+    from colorseg.models.fit import fit
 
     images = training.training_images(inputs)
     named_labels = (text if options.has_name(text) else f"object={text}" for text in labels)

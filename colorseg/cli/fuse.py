@@ -43,7 +43,7 @@ def command(
       colorseg fuse positions.csv --truth truth -o fusion.json
     """
     from colorseg.cli import describe
-    from colorseg.train.fusion import fuse
+    from colorseg.models.markowitz.fuse import fuse
 
     training.check_outputs([table])
     model = fuse(table, truth, objective=objective, columns=columns)

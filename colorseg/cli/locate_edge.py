@@ -34,9 +34,9 @@ def command(
       colorseg locate-edge edges/ -m fusion.json > positions.csv
     """
     from colorseg.core.markowitz.scanline import DETECTORS
-    from colorseg.io.model_file import load_model
     from colorseg.io.regions import Within
-    from colorseg.locating import check_model, locate_edge
+    from colorseg.models.file import load_model
+    from colorseg.models.markowitz.locate import check_model, locate_edge
 
     fusion = load_model(model) if model else None
     with blame(model):

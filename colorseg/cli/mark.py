@@ -43,9 +43,9 @@ def command(
     Example:
       colorseg mark leaves/ -o model.json
     """
-    from colorseg.mark.inputs import Inputs
-    from colorseg.mark.server import Server
-    from colorseg.mark.session import open_session
+    from colorseg.page.inputs import Inputs
+    from colorseg.page.server import Server
+    from colorseg.page.session import open_session
 
     images = Inputs(training.training_images(inputs), **keywords)
     with Server(port) as server, open_session(images, output, overwrite) as session:

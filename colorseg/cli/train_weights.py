@@ -50,7 +50,7 @@ def command(
     """
     from colorseg.cli import describe
     from colorseg.core.markowitz.planes import NAMES
-    from colorseg.train.weights import train_weights
+    from colorseg.models.markowitz.train import train_weights
 
     images = training.training_images(inputs)
     model = train_weights(images, list(roi), feature=feature, method=method, **keywords)

@@ -14,7 +14,7 @@ from colorseg.errors import ColorsegError, FileError, blame
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from colorseg.classifiers import Model
+    from colorseg.models import Model
 
 _REFUSAL = "Marks that colorseg fit refused"  # the title in the figure's metadata
 _LARGEST_FIGURE = 64 << 20  # bytes
@@ -41,7 +41,7 @@ def check_outputs(inputs: Sequence[str]) -> None:
 def _files_of_options(context: click.Context, images: Sequence[str]) -> Iterator[str]:
     """The files named by each option that takes an ROI, NAME=ROI or an IMAGE."""
     from colorseg.io.regions import Matcher, Roi
-    from colorseg.train.sources import as_inputs
+    from colorseg.sampling.sources import as_inputs
 
     for option in context.command.params:
         if not (option.metavar or "").endswith(("ROI", "IMAGE")):
@@ -57,7 +57,7 @@ def save(
     model: Model, path: str, plot: str | None, figure: Callable[[], Figure], overwrite: bool
 ) -> None:
     """Write the model and its figure, or neither."""
-    from colorseg.io.model_file import to_bytes
+    from colorseg.models.file import to_bytes
 
     files = {path: to_bytes(model)}
     if plot:

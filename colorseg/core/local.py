@@ -9,7 +9,7 @@ import functools
 import numpy as np
 
 from colorseg.core.arrays import FloatImage, Floats
-from colorseg.core.jit import Kernel
+from colorseg.core.jit.kernel import Kernel
 
 
 def radius(sigma: float) -> int:

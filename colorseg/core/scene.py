@@ -8,8 +8,8 @@ import numpy as np
 
 from colorseg.core.arrays import Array, Floats
 from colorseg.core.bayes.gaussian import Gaussian
-from colorseg.core.light import LIT
-from colorseg.core.light_fit import Palette
+from colorseg.core.light.field import LIT
+from colorseg.core.light.palette import Palette
 
 _EXPOSURE, _BALANCE = 0.1, 0.01  # how much the images of any batch differ, as shares of a level
 _FAR = 5.0  # standard deviations from every class

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from colorseg.core.arrays import FloatImage, Floats, Integers, Mask
-from colorseg.core.watershed import distances
+from colorseg.core.objects.watershed import distances
 from colorseg.measure.objects import Measured, PixelAmounts, Size
 from colorseg.measure.skeleton import skeletonize
 from colorseg.objects.shapes import Shapes, Strip

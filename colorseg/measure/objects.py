@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from colorseg.core.arrays import Array, Floats, Integers
-from colorseg.core.components import Components
-from colorseg.core.runs import SUM_UNIT
+from colorseg.core.objects.components import Components
+from colorseg.core.objects.runs import SUM_UNIT
 from colorseg.objects.shapes import Shapes
 
 Size = tuple[float, float] | None  # a pixel's width and height in micrometres

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 
-from colorseg.core.runs import SUM_UNIT
+from colorseg.core.objects.runs import SUM_UNIT
 from colorseg.measure.objects import Size
 from colorseg.measure.table import Row, ratio, tidy
 from colorseg.measure.totals import Totals

@@ -8,8 +8,8 @@ import math
 import numpy as np
 
 from colorseg.core.arrays import Array, Floats, Integers, Mask
-from colorseg.core.jit import Kernel
-from colorseg.core.runs import Runs
+from colorseg.core.jit.kernel import Kernel
+from colorseg.core.objects.runs import Runs
 from colorseg.measure.objects import Measured, Size
 from colorseg.objects.shapes import Shapes
 

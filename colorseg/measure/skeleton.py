@@ -10,7 +10,7 @@ whole image for each layer that it removes; this one visits only the pixels besi
 import numpy as np
 
 from colorseg.core.arrays import Array, Integers, Mask
-from colorseg.core.jit import Kernel
+from colorseg.core.jit.kernel import Kernel
 
 _OBJECT, _QUEUED = 1, 3  # values of the pixels that remain; the lowest bit is the mask
 

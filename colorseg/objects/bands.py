@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colorseg.core.runs import Runs, join
+from colorseg.core.objects.runs import Runs, join
 from colorseg.spool import Spool
 from colorseg.tiles import Window
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from colorseg.core.arrays import Mask
-from colorseg.core.components import Components
-from colorseg.core.runs import LEFT_OUT, Runs, merge
+from colorseg.core.objects.components import Components
+from colorseg.core.objects.runs import LEFT_OUT, Runs, merge
 from colorseg.objects.bands import Band
 from colorseg.objects.labelling import complete, label
 from colorseg.spool import Spool

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from colorseg.core import runs as rl
 from colorseg.core.arrays import Array, Integers, Mask
-from colorseg.core.components import Components, component_dtype, connect
-from colorseg.core.runs import Runs
+from colorseg.core.objects import runs as rl
+from colorseg.core.objects.components import Components, component_dtype, connect
+from colorseg.core.objects.runs import Runs
 from colorseg.objects.bands import Band
 from colorseg.objects.shapes import Shapes, fits_in_memory
 from colorseg.spool import backwards

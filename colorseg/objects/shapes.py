@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colorseg.core import runs as rl
 from colorseg.core.arrays import Integers, Mask
-from colorseg.core.components import Components
-from colorseg.core.runs import Runs
+from colorseg.core.objects import runs as rl
+from colorseg.core.objects.components import Components
+from colorseg.core.objects.runs import Runs
 
 LARGEST_BOX = 25_000_000  # pixels in the bounding box of an object that can be held in memory
 _STRIP_PIXELS = 1 << 18

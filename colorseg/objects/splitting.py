@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from colorseg.core import runs as rl
-from colorseg.core import watershed
 from colorseg.core.arrays import Integers
-from colorseg.core.runs import Runs, Values
+from colorseg.core.objects import runs as rl
+from colorseg.core.objects import watershed
+from colorseg.core.objects.runs import Runs, Values
 from colorseg.objects.bands import Band
 from colorseg.objects.labelling import Labelled, gather, label, upwards
 from colorseg.objects.shapes import Shapes, fits_in_memory

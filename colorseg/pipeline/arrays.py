@@ -7,9 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from colorseg.classifiers import Model
 from colorseg.core.arrays import Array, FloatImage, Mask
-from colorseg.core.runs import Runs, join
+from colorseg.core.objects.runs import Runs, join
 from colorseg.errors import blame
 from colorseg.io.formats.image import Image, ImageLike, name_of, open_image
 from colorseg.io.formats.search import Found
@@ -18,6 +17,7 @@ from colorseg.io.outputs.outlines import band_features
 from colorseg.io.regions import Matcher, RoiLike, Rois, Within
 from colorseg.measure.objects import Names, unpacked
 from colorseg.measure.table import Row
+from colorseg.models import Model
 from colorseg.pipeline.detection import Detection, detect_image, parse_regions, regions_for
 from colorseg.pipeline.settings import Settings, features_of, listed
 from colorseg.pipeline.stream import Pipeline, transform_image

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from colorseg.classifiers import Classified
-from colorseg.core import runs as rl
 from colorseg.core.arrays import Integers, Mask, Pixels
 from colorseg.core.markowitz import isodata
-from colorseg.core.runs import LEFT_OUT, Runs, Values
+from colorseg.core.objects import runs as rl
+from colorseg.core.objects.runs import LEFT_OUT, Runs, Values
 from colorseg.io.outputs.base import Tile
 from colorseg.measure.density import optical_density
 from colorseg.measure.regions import Regions, borders
 from colorseg.measure.rows import BIN_SUMS
 from colorseg.measure.totals import Totals
+from colorseg.models import Classified
 from colorseg.objects.splitting import PixelStore
 from colorseg.pipeline.stream import Plane
 from colorseg.pipeline.white import White, find_white

@@ -10,10 +10,10 @@ from itertools import cycle
 
 import numpy as np
 
-from colorseg.core import runs as rl
 from colorseg.core.arrays import Array, Mask
-from colorseg.core.components import Components
-from colorseg.core.runs import SUM_UNIT
+from colorseg.core.objects import runs as rl
+from colorseg.core.objects.components import Components
+from colorseg.core.objects.runs import SUM_UNIT
 from colorseg.errors import ColorsegError, FileError, UsageError
 from colorseg.io.formats.search import Found
 from colorseg.io.outputs.base import ResultBand

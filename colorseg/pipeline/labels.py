@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from colorseg.core.arrays import Array
-from colorseg.core.runs import LEFT_OUT
+from colorseg.core.objects.runs import LEFT_OUT
 from colorseg.io.outputs.base import Output, ResultBand, Tile
 from colorseg.io.outputs.thumbnails import Lattice
 from colorseg.measure.table import Row

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from colorseg.classifiers import Classifier
-from colorseg.core.light import Light, View
+from colorseg.core.light.field import Light, View
 from colorseg.core.scene import Comparison, brightness
 from colorseg.errors import ColorsegError
 from colorseg.io.formats.image import Image
@@ -16,9 +15,10 @@ from colorseg.io.outputs.base import Tile
 from colorseg.io.outputs.thumbnails import Lattice
 from colorseg.io.regions import Region
 from colorseg.measure.table import Row, warn
-from colorseg.pipeline.lighting import Lighting, check_light, correct_light, palette_of
+from colorseg.models import Classifier
+from colorseg.models.lighting import Lighting, check_light, correct_light, palette_of
+from colorseg.models.warnings import colour_warnings
 from colorseg.pipeline.settings import Settings
-from colorseg.pipeline.warnings import colour_warnings
 
 _SAMPLED = 1500  # pixels
 

@@ -8,14 +8,6 @@ from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
 
-from colorseg.classifiers import (
-    LARGEST_SIGMA,
-    Classifier,
-    FusionModel,
-    MixtureModel,
-    Model,
-    WeightsModel,
-)
 from colorseg.errors import ColorsegError, UsageError
 from colorseg.io.formats.corrections import Flat, corrected
 from colorseg.io.formats.image import Image, ImageLike, Reading
@@ -26,6 +18,14 @@ from colorseg.measure.density import STAINS
 from colorseg.measure.length import Length
 from colorseg.measure.objects import NAME_COLUMNS, Measurement
 from colorseg.measure.shape import Shape
+from colorseg.models import (
+    LARGEST_SIGMA,
+    Classifier,
+    FusionModel,
+    MixtureModel,
+    Model,
+    WeightsModel,
+)
 from colorseg.pipeline.units import Quantity
 
 Command = Literal["transform", "detect"]

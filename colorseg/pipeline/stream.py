@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from colorseg.classifiers import Classifier
 from colorseg.core.arrays import FloatImage, Mask
 from colorseg.io.formats.image import Image
 from colorseg.io.outputs.base import Feature, Output, Tile
 from colorseg.io.regions import Region
 from colorseg.measure.table import Row, warn
+from colorseg.models import Classifier
 from colorseg.pipeline.quality import PlaneQuality, quality_rows
 from colorseg.pipeline.settings import Settings
 from colorseg.tiles import BLOCK_PIXELS, Block, Cropped, Source, blocks

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colorseg.classifiers import Classifier
 from colorseg.core.arrays import Array, Floats
-from colorseg.core.light import Light
-from colorseg.core.runs import Runs, lengths, pixel_indices
+from colorseg.core.light.field import Light
+from colorseg.core.objects.runs import Runs, lengths, pixel_indices
 from colorseg.measure.density import brightest_colour
+from colorseg.models import Classifier
 from colorseg.pipeline.stream import Plane
 
 _SIDE = 64  # of the lattice of pixels in which glass is sought

@@ -6,11 +6,11 @@ from typing import IO
 
 import numpy as np
 
-from colorseg.classifiers import Classifier
 from colorseg.core.arrays import Array, Pixels
 from colorseg.io.outputs.base import Feature
 from colorseg.io.outputs.thumbnails import FeatureThumbnail, to_jpeg
 from colorseg.io.outputs.tiff_writer import Layout
+from colorseg.models import Classifier
 
 BLUE, ORANGE = (33, 102, 172), (224, 130, 20)  # the background's side, and the object's
 _STOPS = np.array(

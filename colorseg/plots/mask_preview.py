@@ -8,15 +8,15 @@ from typing import IO, Any
 
 import numpy as np
 
-from colorseg.classifiers import Classifier
 from colorseg.core.arrays import Array, Mask
 from colorseg.core.class_colours import CLASS_COLOURS
-from colorseg.core.runs import LEFT_OUT, paint
+from colorseg.core.objects.runs import LEFT_OUT, paint
 from colorseg.io.outputs.base import ResultBand, Tile
 from colorseg.io.outputs.thumbnails import ColourThumbnail, to_jpeg
 from colorseg.io.outputs.tiff_writer import Layout, MaskWriter
 from colorseg.io.text import one_line
 from colorseg.measure.objects import Names
+from colorseg.models import Classifier
 from colorseg.plots.overlays import boundaries, class_colours, hatched, tinted
 
 _TINT = 0.35  # the share of a class's colour in its pixels

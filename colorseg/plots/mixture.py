@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from colorseg.classifiers import METRICS, MixtureModel
 from colorseg.core.arrays import Array, FloatImage, Floats, spread_out
 from colorseg.core.bayes.gaussian import Gaussian
 from colorseg.core.bayes.quadric import Quadric
 from colorseg.io.formats.image import ImageLike, open_image
 from colorseg.io.outputs.base import Feature
 from colorseg.io.outputs.thumbnails import ColourThumbnail, FeatureThumbnail
+from colorseg.models import METRICS, MixtureModel
 from colorseg.pipeline.settings import Settings
 from colorseg.pipeline.stream import Pipeline, transform_image
 from colorseg.plots.feature_preview import scale_end

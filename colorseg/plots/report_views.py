@@ -14,13 +14,13 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from colorseg.classifiers import Classifier
 from colorseg.core.arrays import Array, Mask
-from colorseg.core.runs import Runs, paint
+from colorseg.core.objects.runs import Runs, paint
 from colorseg.io.outputs import record
 from colorseg.io.outputs.base import ResultBand
 from colorseg.io.outputs.thumbnails import to_webp
 from colorseg.io.outputs.tiff_writer import Layout
+from colorseg.models import Classifier
 from colorseg.plots.mask_preview import MaskPreview
 from colorseg.plots.overlays import boundaries, class_colours, hatched, tinted
 from colorseg.spool import Spool

@@ -9,16 +9,18 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
-from colorseg.classifiers import ClassModel, MixtureModel
 from colorseg.core.arrays import Array, Mask
 from colorseg.core.class_colours import CLASS_COLOURS
 from colorseg.core.classes.scene_colours import scene_colours
-from colorseg.core.runs import LEFT_OUT
+from colorseg.core.objects.runs import LEFT_OUT
 from colorseg.errors import ColorsegError
 from colorseg.io.formats.image import Image, open_image
 from colorseg.io.outputs.base import Feature
 from colorseg.io.outputs.thumbnails import FeatureThumbnail, Lattice
 from colorseg.io.regions import Region, Roi, Within
+from colorseg.models import ClassModel, MixtureModel
+from colorseg.models.default.alignment import undo_light_in_place
+from colorseg.models.default.learning import SCENE_PIXELS, listed_colour, spelled
 from colorseg.pipeline.labels import detect_labels
 from colorseg.pipeline.settings import Settings
 from colorseg.pipeline.stream import Pipeline, transform_image
@@ -26,12 +28,10 @@ from colorseg.plots.feature_preview import scale_end
 from colorseg.plots.figures import DIVERGING, literal
 from colorseg.plots.mixture import draw_mixture
 from colorseg.plots.overlays import hatched
+from colorseg.sampling.classes import Classes
+from colorseg.sampling.sample import Training
+from colorseg.sampling.sources import Source, find_sources
 from colorseg.tiles import Window, chunks
-from colorseg.train.classes import Classes
-from colorseg.train.learning import SCENE_PIXELS, listed_colour, spelled
-from colorseg.train.reference import undo_light_in_place
-from colorseg.train.sample import Training
-from colorseg.train.sources import Source, find_sources
 from colorseg.workers import threads
 
 _MOST_IMAGES, _MOST_RINGS = 3, 50

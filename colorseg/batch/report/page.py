@@ -18,7 +18,7 @@ from colorseg.batch.report.measures import Measure, measures
 from colorseg.batch.report.outliers import FEWEST_IMAGES, find_outliers
 from colorseg.batch.summaries import Results, text_draft
 from colorseg.core.arrays import Floats, Mask
-from colorseg.io.model_file import to_bytes
+from colorseg.models.file import to_bytes
 from colorseg.plots.overlays import class_colours
 from colorseg.plots.report_views import SIZES
 

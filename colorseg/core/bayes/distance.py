@@ -8,7 +8,7 @@ import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
 from colorseg.core.bayes.quadric import Quadric
-from colorseg.core.jit import Kernel
+from colorseg.core.jit.kernel import Kernel
 
 Triple = tuple[float, float, float]
 Form = tuple[Triple, Triple, Triple, Triple, Triple, float]  # three axes, λ, b, a0

@@ -5,8 +5,8 @@ import numpy as np
 from colorseg.core.arrays import Array, FloatImage, Pixels
 from colorseg.core.classes.colours import DARK_LEVEL, ROOT_SCALE
 from colorseg.core.classes.table import undoing
-from colorseg.core.jit import Kernel
-from colorseg.core.light import Light
+from colorseg.core.jit.kernel import Kernel
+from colorseg.core.light.field import Light
 
 _STRETCH = 512  # pixels that go through all the planes together, within the cache
 f32 = np.float32

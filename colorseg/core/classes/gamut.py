@@ -6,7 +6,7 @@ import numpy as np
 
 from colorseg.core.arrays import Array, Floats, Mask
 from colorseg.core.classes.colours import ColourSample, restained, to_levels, to_roots
-from colorseg.core.jit import Kernel
+from colorseg.core.jit.kernel import Kernel
 
 RADIUS = 42.0  # units of roots; a colour farther than this from every familiar one is foreign
 STRENGTHS = (0.3, 0.6, 1.3, 1.6, 2.0, 2.5, 3.0)  # factors on a colour's optical density

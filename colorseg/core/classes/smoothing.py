@@ -7,9 +7,9 @@ import numpy as np
 from colorseg.core.arrays import Array, Integers, spread_out
 from colorseg.core.classes.boundary import Boundary
 from colorseg.core.classes.colours import ColourSample, to_roots
+from colorseg.core.classes.patches import Patches, without_margins
 from colorseg.core.classes.votes import CLEAR_SHARE, ballots, count_votes
-from colorseg.core.patches import Patches, without_margins
-from colorseg.core.size import diameter_at, inscribed_radii
+from colorseg.core.objects.size import diameter_at, inscribed_radii
 
 SIGMAS = (1.5, 1.0, 0.7)  # pixels; the first that keeps thin objects is taken
 MOST_LOST = 0.1  # of a class's clear pixels may change sides in the smoothing

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Pixels
-from colorseg.core.jit import Kernel
-from colorseg.core.light import Light
+from colorseg.core.jit.kernel import Kernel
+from colorseg.core.light.field import Light
 
 _CHUNK = 1 << 13  # colours that are worked out together, within the cache
 _STRETCH = 1024  # pixels that are looked up together, likewise

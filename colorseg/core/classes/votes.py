@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from colorseg.core.arrays import Array
-from colorseg.core.jit import Kernel
+from colorseg.core.jit.kernel import Kernel
 from colorseg.core.local import mirror, taps
 
 LEFT_OUT_CLASS = 31  # the highest class that a ballot can hold

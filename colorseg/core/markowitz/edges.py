@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Floats, Integers, Pixels
-from colorseg.core.jit import Kernel
+from colorseg.core.jit.kernel import Kernel
 from colorseg.core.local import local_mean, radius
 from colorseg.core.markowitz.planes import NAMES, fused
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Integers
-from colorseg.core.jit import Kernel
+from colorseg.core.jit.kernel import Kernel
 
 _DROPPED_BITS = 15  # a bin is the top 17 bits of a float32: 0.4% wide at most, at any magnitude
 _BINS = 1 << (32 - _DROPPED_BITS)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
-from colorseg.core.jit import Kernel
+from colorseg.core.jit.kernel import Kernel
 
 NAMES = ("R", "G", "B", "r", "g", "RG", "YB", "L", "a", "b", "S", "V")
 

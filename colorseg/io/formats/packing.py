@@ -3,7 +3,7 @@
 import numpy as np
 
 from colorseg.core.arrays import Array
-from colorseg.core.jit import Kernel
+from colorseg.core.jit.kernel import Kernel
 from colorseg.io.formats.raster import interleave
 
 _WORTH_A_KERNEL = 1 << 18  # pixels; fewer do not repay loading one

@@ -2,7 +2,7 @@
 
 import math
 
-from colorseg.core.light import View
+from colorseg.core.light.field import View
 from colorseg.io.formats.image import Image
 
 SLIDE_PIXELS = 1 << 26  # a larger plane was scanned or stitched, so no one lens shades it

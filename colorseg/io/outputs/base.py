@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Mask, Pixels
-from colorseg.core.runs import Runs, paint
+from colorseg.core.objects.runs import Runs, paint
 from colorseg.measure.objects import Names
 from colorseg.measure.regions import Piece
 from colorseg.objects.shapes import Shapes

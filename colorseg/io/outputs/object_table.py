@@ -8,7 +8,7 @@ from typing import IO
 import numpy as np
 
 from colorseg.core.arrays import Array
-from colorseg.core.components import component_dtype
+from colorseg.core.objects.components import component_dtype
 from colorseg.io.outputs.base import Output, ResultBand
 from colorseg.io.outputs.record import Record
 from colorseg.io.outputs.tiff_writer import Layout

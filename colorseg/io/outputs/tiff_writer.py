@@ -12,7 +12,7 @@ import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage
 from colorseg.core.class_colours import CLASS_COLOURS
-from colorseg.core.runs import Runs
+from colorseg.core.objects.runs import Runs
 from colorseg.io.formats.image import Image
 from colorseg.io.outputs.base import Feature, Output, ResultBand
 from colorseg.spool import Sorter

@@ -1,0 +1,1 @@
+"""Numba kernels, and how they are compiled and cached."""

@@ -1,0 +1,1 @@
+"""The light of a plane, and how it is estimated."""

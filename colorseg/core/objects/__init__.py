@@ -1,0 +1,1 @@
+"""Label images as runs, and their connected objects."""

@@ -1,0 +1,46 @@
+"""Trained models. Each is frozen, and reads and writes its own JSON; see `base.py`."""
+
+from collections.abc import Callable
+
+from colorseg.models import fields
+from colorseg.models.base import LEFT_OUT, Classified, Classifier, Json
+from colorseg.models.bayes.model import METRICS, MixtureModel
+from colorseg.models.default.model import ClassModel
+from colorseg.models.fields import LARGEST_SIGMA
+from colorseg.models.markowitz.edge import EdgeModel
+from colorseg.models.markowitz.fusion import FusionModel
+from colorseg.models.markowitz.weights import WeightsModel
+
+Model = Classifier | FusionModel
+
+
+def _weights_from_json(data: Json) -> Classifier:
+    if fields.choice(data, "feature", "color", "edge") == "color":
+        return WeightsModel.from_json(data)
+    return EdgeModel.from_json(data)
+
+
+# By the "kind" in a model file.
+READERS: dict[str, Callable[[Json], Model]] = {
+    "classes": ClassModel.from_json,
+    "mixture": MixtureModel.from_json,
+    "weights": _weights_from_json,
+    "fusion": FusionModel.from_json,
+}
+NEWEST_FORMAT = 2  # the highest `format_version` of any kind
+
+__all__ = [
+    "LARGEST_SIGMA",
+    "LEFT_OUT",
+    "METRICS",
+    "NEWEST_FORMAT",
+    "READERS",
+    "ClassModel",
+    "Classified",
+    "Classifier",
+    "EdgeModel",
+    "FusionModel",
+    "MixtureModel",
+    "Model",
+    "WeightsModel",
+]

@@ -1,0 +1,126 @@
+"""What the pipeline needs of a model that classifies pixels."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
+from colorseg.core.objects import runs
+from colorseg.core.scene import Scene
+from colorseg.models.default.reference import Reference
+from colorseg.models.fields import Json as Json
+
+LEFT_OUT = runs.LEFT_OUT  # 255: an ignored or foreign colour, treated like a transparent pixel
+
+Origin = tuple[int, int]  # the row and column, in its plane, of a block's first pixel
+
+
+@dataclass(frozen=True)
+class Classified:
+    """A classified block. Every array has the shape of the block, halo included.
+
+    Values are not used in the halo, nor where a pixel is not valid.
+    """
+
+    labels: Array  # uint8: 0 for no object, 1 to n for the object classes, or LEFT_OUT
+    score: Array  # float32, or any integer type; averaged over each class as `mean_score`
+    images: Mapping[str, FloatImage] = field(default_factory=dict)  # at least those asked for
+    score_scale: float = 1.0  # score * score_scale is the score in its own unit
+
+
+class Saved(Protocol):
+    """What a model file holds. `classifiers.READERS` has the `from_json` of each kind."""
+
+    @property
+    def format_version(self) -> int: ...
+
+    @property
+    def training(self) -> Json:
+        """What the training found, as the commands print it."""
+
+    def to_json(self) -> Json:
+        """The file's "kind" and parameters, without `format_version` and `training`.
+
+        Values may be NumPy arrays.
+        """
+
+
+class Classifier(Saved, Protocol):
+    """A frozen dataclass, safe to share among threads and to pickle.
+
+    A pixel's result must not depend on how its plane was cut into blocks. At the border of a
+    block, which is either halo or the border of the plane, filters mirror the pixels.
+    """
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The names of the object classes, for the labels 1 to n."""
+
+    @property
+    def halo(self) -> int:
+        """How many pixels `classify` looks in each direction."""
+
+    @property
+    def method(self) -> str:
+        """Either "default" or "published"."""
+
+    @property
+    def sigma(self) -> float:
+        """Of the smoothing, in pixels. It is a field, which `--sigma` replaces."""
+
+    @property
+    def threshold(self) -> float | None:
+        """The default of `--threshold`; None for isodata on each plane."""
+
+    @property
+    def thresholded(self) -> str:
+        """The feature that the threshold cuts, and isodata takes the histogram of."""
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """The features that `transform` can write."""
+
+    @property
+    def images(self) -> tuple[str, ...]:
+        """The float images that `detect --save` can write."""
+
+    @property
+    def diameter(self) -> float | None:
+        """The typical diameter of the training objects in pixels, if it was learnt."""
+
+    @property
+    def min_area(self) -> float | None:
+        """The default of `--min-area` in pixels, if it was learnt."""
+
+    @property
+    def scene(self) -> Scene:
+        """The colours of the training images."""
+
+    @property
+    def reference(self) -> Reference | None:
+        """Their light and gamut. A model that has them has a field `light`, which it undoes."""
+
+    @property
+    def typical_colours(self) -> Floats:
+        """Levels (n, 3) of the objects and the background, which set the scale of previews."""
+
+    def classify(
+        self,
+        pixels: Pixels,
+        threshold: float,
+        images: Collection[str] = (),
+        origin: Origin = (0, 0),
+    ) -> Classified:
+        """Score, smooth and cut a block. No pixel passes a threshold of NaN."""
+
+    def features(
+        self, pixels: Pixels, metric: str, index: int = 0, origin: Origin = (0, 0)
+    ) -> FloatImage:
+        """One of `metrics`, or `thresholded`, for `classes[index]`. Metrics need no halo."""
+
+    def margins(self, levels: Array, threshold: float) -> Array:
+        """How far colours (n, 3) lie inside each class, as (classes, n), without any smoothing.
+
+        It is 0 at the threshold, and beyond ±1 a colour is clear of it. A model whose masks do not
+        follow from colours alone returns no rows.
+        """

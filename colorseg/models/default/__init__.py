@@ -1,0 +1,1 @@
+"""The default method: named classes of several colours each, under corrected light."""

@@ -1,0 +1,183 @@
+"""From a sample of the images to the boundaries between their classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from colorseg.core.arrays import Array, Floats, Integers, spread_out
+from colorseg.core.classes import estimator, names
+from colorseg.core.classes.boundary import Boundary
+from colorseg.core.classes.colours import ColourSample, to_levels, to_roots
+from colorseg.core.classes.contrast import stands_out
+from colorseg.core.classes.gamut import RADIUS
+from colorseg.core.classes.mixture import Marks
+from colorseg.core.classes.patches import Patches
+from colorseg.core.classes.remainder import with_avoided_material
+from colorseg.core.classes.scene_colours import (
+    SceneColour,
+    marks_at,
+    marks_of_colour,
+    scene_colours,
+)
+from colorseg.errors import ColorsegError, UsageError
+from colorseg.sampling.classes import Classes
+from colorseg.sampling.sample import Sample
+
+SCENE_PIXELS = 4096
+_MARKED_PIXELS, _LABELLED_PIXELS = 512, 2048  # of each class
+
+Colour = str | Sequence[float]
+
+
+@dataclass(frozen=True, eq=False)
+class Learnt:
+    boundary: Boundary
+    scene: ColourSample
+    examples: Marks  # the marks or labels, or the pixels of a typed or chosen colour
+    marks: Integers | None = None  # for each example, the index of its box or shape in its class
+    report: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def seen(self) -> ColourSample:
+        """The scene, then the examples with little weight, in case its sample missed them."""
+        return ColourSample.joined([self.scene, self.examples.sample], np.array([0.999, 0.001]))
+
+
+def learn(sample: Sample, classes: Classes, colour: Colour | None = None) -> Learnt:
+    """Fit the boundaries to a sample whose colours are on the scale of 8 bits."""
+    scene = sample.scene.sample(sample.scene.usable, SCENE_PIXELS)
+    if classes.are_labels:
+        examples = _labelled(sample, classes)
+        boundary = estimator.from_labels(examples, len(classes.names))
+        return Learnt(boundary, scene, examples, report={"start": "labels"})
+
+    index = None
+    if classes.rois:
+        examples, index = _marked(sample, classes)
+        report: dict[str, Any] = {"start": "marks"}
+    elif colour is not None:
+        examples, report = _typed(scene, colour, sample.step), {"start": "object colour"}
+    else:
+        if not (found := scene_colours(scene)):
+            raise ColorsegError(
+                "there is no second class: the colours differ only by noise or shading; "
+                "add an image that shows the object, or mark it with --object"
+            )
+        examples = marks_of_colour(scene, found[0].levels)
+        report = {
+            "start": "colours alone",
+            "colours": [listed_colour(c, sample.step) for c in found],
+        }
+    marks, rest = examples, classes.rest
+    if len(classes.rois) == 1 and (both := with_avoided_material(scene, marks, rest)):
+        marks, rest = both, 1 - rest
+    boundary = estimator.from_marks(scene, marks, len(classes.names), rest)
+    learnt = Learnt(boundary, scene, examples, index, report)
+    if len(classes.rois) < 2:
+        members = boundary.label(learnt.seen.denoised) == examples.classes[0]
+        if not any(stands_out(learnt.seen, members)):
+            raise ColorsegError(
+                "there is no second class: the marked colours are like all the rest; "
+                "add an image that shows both object and background"
+            )
+    return learnt
+
+
+def spelled(levels: Sequence[float]) -> str:
+    """R,G,B, exactly enough for --object-color to find the same class again."""
+    return ",".join(f"{level:.0f}" if max(levels) > 32 else f"{level:.4g}" for level in levels)
+
+
+def _marked(sample: Sample, classes: Classes) -> tuple[Marks, Integers]:
+    """Every box or shape of a class weighs the same, whatever its size."""
+    parts, shares, owners, marks = [], [], [], []
+    for patches, owner in zip(sample.marked, classes.indices, strict=True):
+        present = np.unique(patches.place["mark"][patches.marked.any(axis=(1, 2))])
+        for mark in present[spread_out(len(present), _MARKED_PIXELS)]:
+            own = patches[patches.place["mark"] == mark]
+            parts.append(own.sample(own.marked, max(_MARKED_PIXELS // len(present), 8)))
+            shares.append(1 / min(len(present), _MARKED_PIXELS))
+            owners.append(owner)
+            marks.append(mark)
+    sizes = [len(part) for part in parts]
+    joined = ColourSample.joined(parts, np.array(shares))
+    count = min(owners.count(owner) for owner in owners)
+    pixels = min(int(patches.marked.sum()) for patches in sample.marked)
+    return Marks(joined, np.repeat(owners, sizes), pixels, count), np.repeat(marks, sizes)
+
+
+def label_strata(sample: Sample, classes: Classes) -> list[tuple[Patches, Array]]:
+    """Squares that together stand for the images once, and each pixel's class, or −1 for none.
+
+    Each class has its own squares, so that a rare one is seen often enough. Unlabelled pixels are
+    the rest, unless that class has labels too.
+    """
+    strata, rest = [], -1 if classes.rest in classes.indices else classes.rest
+    for k, patches in enumerate([*sample.marked, sample.scene]):
+        is_first = ~(patches.kinds & np.uint32((1 << k) - 1)).any(axis=(1, 2))
+        truth = np.where(patches.usable & (patches.kinds == 0), rest, -1).astype(np.int8)
+        for kind, index in enumerate(classes.indices):
+            truth[patches.kinds == 1 << kind] = index
+        truth[~is_first] = -1
+        strata.append((replace(patches, usable=truth >= 0), truth))
+    return strata
+
+
+def _labelled(sample: Sample, classes: Classes) -> Marks:
+    """Each pixel weighs the area that it stands for."""
+    parts, areas, owners = [], [], []
+    for patches, truth in label_strata(sample, classes):
+        for index in range(len(classes.names)):
+            if area := (members := truth == index).sum(axis=(1, 2)) @ patches.weight:
+                parts.append(patches.sample(members, _LABELLED_PIXELS, by_area=True))
+                areas.append(area)
+                owners.append(index)
+    if classes.rest not in owners:
+        rest = classes.names[classes.rest]
+        raise ColorsegError(f"the labels cover everything, so no {rest} is left to learn from")
+    joined = ColourSample.joined(parts, np.array(areas) / sum(areas))
+    return Marks(joined, np.repeat(owners, [len(part) for part in parts]))
+
+
+def _typed(scene: ColourSample, colour: Colour, step: float) -> Marks:
+    """The scene's pixels of a colour. Refuse one that is absent."""
+    name, levels = parse_colour(colour)
+    if name:
+        colours, usual = to_levels(scene.denoised), to_levels(scene.mean)
+        named = np.flatnonzero(names.pixels_named(name, levels, colours, usual))
+        if len(named):
+            return marks_at(scene, named[spread_out(len(named), _MARKED_PIXELS)])
+    else:
+        marks = marks_of_colour(scene, levels / step)
+        if np.linalg.norm(marks.sample.denoised[0] - to_roots(levels / step)) < 2 * RADIUS:
+            return marks
+    present = [listed_colour(found, step) for found in scene_colours(scene)]
+    listed = "; ".join(f"{c['name']} {spelled(c['color'])} ({c['share']:.1%})" for c in present)
+    raise ColorsegError(
+        f"nothing in the images is {name or spelled(levels.tolist())}. "
+        + (f"Their colours are: {listed}" if listed else "They show no second class")
+    )
+
+
+def parse_colour(colour: Colour) -> tuple[str | None, Floats]:
+    """The name, if it is one, and the levels of R,G,B, #rrggbb, a CSS name or three numbers."""
+    from PIL import ImageColor
+
+    try:
+        if isinstance(colour, str) and (colour.count(",") != 2 or "(" in colour):
+            text = colour.strip().lower()
+            return text if text.isalpha() else None, np.array(ImageColor.getrgb(text)[:3], float)
+        levels = np.array(colour.split(",") if isinstance(colour, str) else colour, float)
+        if levels.shape == (3,) and ((levels >= 0) & (levels < 1e9)).all():
+            return None, levels
+    except TypeError, ValueError:
+        pass
+    raise UsageError(f"--object-color is a name, #rrggbb, or R,G,B from 0 up, not {colour!r}")
+
+
+def listed_colour(colour: SceneColour, step: float) -> dict[str, Any]:
+    levels = colour.levels
+    return {"name": names.name_of(levels), "color": (step * levels).tolist(), "share": colour.share}

@@ -1,0 +1,77 @@
+"""How well a new model agrees with what it was told: the figures and warnings of `fit`."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from colorseg.core.arrays import spread_out
+from colorseg.core.classes.patches import without_margins
+from colorseg.core.classes.smoothing import smoothed_labels
+from colorseg.models import ClassModel
+from colorseg.models.default.learning import Learnt, label_strata
+from colorseg.sampling.classes import Classes
+from colorseg.sampling.sample import Sample
+
+CONFUSED = 0.5  # two classes' shares of examples on each other's side; chance gives 1
+_SCORED_PATCHES = 128  # of each class's labels
+_MOST_NAMED = 10  # contradicted marks
+
+
+def review(model: ClassModel, learnt: Learnt, sample: Sample, classes: Classes) -> dict[str, Any]:
+    names, examples = classes.names, learnt.examples
+    found = model.boundary.label(examples.sample.denoised)
+    shares = np.bincount(
+        model.boundary.label(learnt.scene.colours), learnt.scene.weights, len(names)
+    )
+    report: dict[str, Any] = {
+        "shares": dict(zip(names, shares.tolist(), strict=True)),
+        "object_share": float(shares[1 : 1 + len(model.classes)].sum()),
+        "warnings": _contradicted(learnt, sample, classes) if learnt.marks is not None else [],
+    }
+    confusion = np.zeros((len(names), len(names)))
+    np.add.at(confusion, (examples.classes, found), examples.sample.weights)
+    confusion /= np.maximum(confusion.sum(axis=1, keepdims=True), 1e-12)
+    for a, b in combinations(sorted(classes.indices), 2):
+        if confusion[a, b] + confusion[b, a] > CONFUSED:
+            report["warnings"].append(f"colour cannot tell {names[a]!r} from {names[b]!r}")
+    if classes.are_labels:
+        report["dice"] = _dice(model, sample, classes)
+    elif classes.rois:
+        report["marks_right"] = {names[c]: float(confusion[c, c]) for c in classes.indices}
+    return report
+
+
+def _contradicted(learnt: Learnt, sample: Sample, classes: Classes) -> list[str]:
+    """A warning for each box or shape that is empty, or mostly of another class's colours."""
+    found, warnings = learnt.boundary.label(learnt.examples.sample.denoised), []
+    for index, descriptions in zip(classes.indices, sample.marks, strict=True):
+        name = classes.names[index]
+        for mark, description in enumerate(descriptions):
+            own = (learnt.examples.classes == index) & (learnt.marks == mark)
+            votes = np.bincount(found[own], learnt.examples.sample.weights[own], len(classes.names))
+            if not own.any():
+                warnings.append(f"{description} holds no usable pixel of {name!r}")
+            elif votes[index] < votes.sum() / 2:
+                winner = classes.names[
+                    np.argmax(np.where(np.arange(len(votes)) == index, -1, votes))
+                ]
+                warnings.append(f"{description} is marked {name!r}, but looks like {winner!r}")
+    more = len(warnings) - _MOST_NAMED
+    return warnings[:_MOST_NAMED] + [f"{more} more marks are contradicted"] * (more > 0)
+
+
+def _dice(model: ClassModel, sample: Sample, classes: Classes) -> float:
+    """Of the smoothed masks against the labels, as a mean over the object classes."""
+    overlap, total = np.zeros((2, len(model.classes)))
+    for patches, truth in label_strata(sample, classes):
+        used = np.flatnonzero(patches.usable.any(axis=(1, 2)))
+        chosen = used[spread_out(len(used), _SCORED_PATCHES)]
+        weights = patches.weight[chosen] * len(used) / max(len(chosen), 1)
+        squares = patches.colours[chosen]
+        labels = without_margins(smoothed_labels(model.boundary, model.cap, squares, model.sigma))
+        for k in range(len(model.classes)):
+            found, true = (labels == k + 1) & patches.usable[chosen], truth[chosen] == k + 1
+            overlap[k] += (found & true).sum(axis=(1, 2)) @ weights
+            total[k] += (found.sum(axis=(1, 2)) + true.sum(axis=(1, 2))) @ weights
+    return float(np.mean(2 * overlap / np.maximum(total, 1)))

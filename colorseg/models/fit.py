@@ -1,0 +1,114 @@
+"""`fit`: colour classes from marks, labels, a typed colour, or the images alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from colorseg.core.classes import smoothing
+from colorseg.core.classes.colours import to_levels, to_roots
+from colorseg.core.scene import Scene
+from colorseg.errors import UsageError, blame
+from colorseg.io.formats.image import ImageLike, Reading
+from colorseg.io.regions import Rois, Within
+from colorseg.models import ClassModel, MixtureModel
+from colorseg.models.bayes.fit import fit_published
+from colorseg.models.default.alignment import reference_of, undo_light_in_place, with_margins
+from colorseg.models.default.learning import Colour, Learnt, learn
+from colorseg.models.default.review import review
+from colorseg.sampling.classes import Classes
+from colorseg.sampling.sample import POINTS, Sample, Training
+from colorseg.sampling.sources import Images, describe
+
+
+def fit(
+    images: Images,
+    *,
+    classes: Mapping[str, Rois] | None = None,
+    object: Rois = None,
+    background: Rois = None,
+    marks: Rois = None,
+    labels: Rois | Mapping[str, Rois] = None,
+    object_color: Colour | None = None,
+    method: str = "default",
+    flat: ImageLike | None = None,
+    within: Rois = None,
+    outside: Rois = None,
+    bit_depth: int | None = None,
+    channels: Sequence[int] | None = None,
+    jobs: int | None = None,
+) -> ClassModel | MixtureModel:
+    """Learn the colours of up to 16 classes. docs/methods.md has the method.
+
+    Args:
+        images: Files, folders or arrays.
+        classes: For each name, an ROI or a list of them on some pixels of that class.
+            "background" is measured but is no object; "ignore" is left out of every number.
+        object, background: The same for the classes of these names.
+        marks: Annotation files or folders; every class that they name is marked.
+        labels: An ROI that covers all of the object, or one for each name.
+        object_color: A name such as "brown", "#rrggbb", or (R, G, B) on 0 to 255.
+        method: "published" is the first paper's two Gaussians, as printed.
+        flat: A picture of the empty field, to divide the images by.
+        within, outside: Use only the pixels inside the one and not inside the other.
+        bit_depth, channels: How to read files that do not say so themselves.
+        jobs: The number of threads.
+
+    With no ROI and no colour, the object is the most salient colour of the images.
+
+    >>> picture = np.full((60, 90, 3), 230, np.uint8)
+    >>> picture[:, :20], picture[:, 70:] = (140, 90, 50), (90, 100, 190)
+    >>> fit(picture, classes={"brown": (2, 2, 8, 8), "blue": (75, 2, 8, 8)}).classes
+    ('brown', 'blue')
+    """
+    reading = Reading(bit_depth, channels)
+    training = Training(images, Within.parse(within, outside), reading, method, flat, jobs)
+    marked = [*(classes or {}).items(), ("object", object), ("background", background)]
+    named = Classes.parse(images, marked, marks, labels)
+    if named.rois and object_color is not None:
+        raise UsageError("give only one of marks, --labels and --object-color")
+    if method == "published" and len(named.names) > 2:
+        raise UsageError("--method published has one object class and the background")
+    sample = training.draw(list(named.rois.values()), named.sampling)
+    with blame(describe(sample.names)):
+        named.check(sample)
+        if method == "published":
+            return fit_published(sample, named, object_color)
+        return fit_default(sample, named, object_color)[0]
+
+
+def fit_default(
+    sample: Sample, classes: Classes, colour: Colour | None = None
+) -> tuple[ClassModel, Learnt]:
+    """The sample's colours are left with their light undone, on the scale of 8 bits."""
+    palette = undo_light_in_place(sample)
+    learnt = learn(sample, classes, colour)
+    boundary, seen, step = learnt.boundary, learnt.seen, sample.step
+    labels = boundary.label(seen.colours)
+    cap = smoothing.vote_cap(boundary, seen)
+    sigma = smoothing.largest_sigma_keeping_thin_objects(boundary, cap, sample.scene, seen)
+    crops = [
+        smoothing.smoothed_labels(boundary, cap, crop.pixels.values, sigma)
+        * crop.pixels.valid_mask()
+        for crop in sample.crops
+    ]
+    means = [seen[labels == c if c in labels else ...].mean for c in range(boundary.count)]
+    x = sample.scene.points(sample.scene.usable, POINTS // 8)[0]
+    model = ClassModel(
+        classes.objects,
+        boundary,
+        cap,
+        step * to_levels(np.array(means)),
+        reference_of(sample, palette, seen),
+        Scene.fit(step * x, boundary.label(to_roots(x)), sample.floor, sample.storage),
+        sigma,
+        *smoothing.object_sizes(crops, len(classes.objects)),
+    )
+    margins = model.margins(step * to_levels(learnt.scene.colours), 0)
+    report = {
+        "images": sample.file_names,
+        **learnt.report,
+        **review(model, learnt, sample, classes),
+    }
+    reference = with_margins(model.reference, margins, learnt.scene.weights)
+    return replace(model, reference=reference, training=report), learnt

@@ -1,0 +1,1 @@
+"""The second paper's weights: over colour planes, for edges, and over detectors."""

@@ -1,0 +1,93 @@
+"""The images of one call, the options that say how to read them, and the `fit` of their marks."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from colorseg.errors import blame
+from colorseg.io.formats.image import Image, open_image
+from colorseg.io.formats.search import Found
+from colorseg.io.formats.window_cache import CachedPath, WindowCache
+from colorseg.io.regions import Matcher, Region, Roi, Within
+from colorseg.models import ClassModel
+from colorseg.models.fit import fit
+from colorseg.pipeline.settings import Settings
+from colorseg.sampling.sources import as_inputs
+
+
+@dataclass(frozen=True)
+class FitCall:
+    """One call of `fit`, to run or to print as a command."""
+
+    images: Sequence[str]
+    options: dict[str, Any]  # keywords of `fit`; a list is an option that is repeated
+
+    def run(self, jobs: int | None, cache: WindowCache | None = None) -> ClassModel:
+        model = fit([_source(path, cache) for path in self.images], jobs=jobs, **self.options)
+        assert isinstance(model, ClassModel)
+        return model
+
+    def command(self, output: str) -> str:
+        words = ["colorseg", "fit", *(f"./{p}" if p.startswith("-") else p for p in self.images)]
+        for name, given in self.options.items():
+            for value in given if isinstance(given, list) else filter(None, [given]):
+                text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+                words += [f"--{name.replace('_', '-')}", text]
+        return shlex.join([*words, "-o", output])
+
+
+class Inputs:
+    def __init__(
+        self,
+        paths: Sequence[str],
+        *,
+        within: Sequence[str] = (),
+        outside: Sequence[str] = (),
+        bit_depth: int | None = None,
+        channels: tuple[int, ...] | None = None,
+        flat: str | None = None,
+        jobs: int | None = None,
+    ) -> None:
+        self.found: list[Found] = as_inputs(paths)
+        self.settings = Settings(bit_depth=bit_depth, channels=channels, flat=flat)
+        self.jobs = jobs
+        self._options = {"bit_depth": bit_depth, "channels": channels, "flat": flat}
+        self._limits = {
+            name: {text: Matcher(Roi.parse(text), self.found) for text in texts}
+            for name, texts in (("within", within), ("outside", outside))
+        }
+        self._within_for = Within.parse(list(within), list(outside)).matcher(self.found)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of each image, under the folder that holds them all."""
+        return [os.path.join(item.subfolder, os.path.basename(item.path)) for item in self.found]
+
+    @contextmanager
+    def open(
+        self, index: int, cache: WindowCache | None = None
+    ) -> Iterator[tuple[Image, Region | None]]:
+        """An image as it is stored, and the pixels of it that count."""
+        item = self.found[index]
+        with ExitStack() as stack, blame(item.path):
+            image = stack.enter_context(
+                open_image(_source(item.path, cache), self.settings.reading)
+            )
+            yield image, stack.enter_context(self._within_for(item).over(image))
+
+    def fit_call(self, indices: Sequence[int], marks: list[str]) -> FitCall:
+        """For some of the images. An ROI that is for none of those is left out."""
+        items = [self.found[index] for index in indices]
+        limits = {
+            name: [text for text, matcher in matchers.items() if any(map(matcher.roi_for, items))]
+            for name, matchers in self._limits.items()
+        }
+        return FitCall([item.path for item in items], {"marks": marks, **limits, **self._options})
+
+
+def _source(path: str, cache: WindowCache | None) -> str | CachedPath:
+    return CachedPath(path, cache) if cache else path

@@ -1,0 +1,1 @@
+"""Images and ROIs in, a bounded sample of them out."""

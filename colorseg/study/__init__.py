@@ -1,0 +1,1 @@
+"""Questions about a whole batch: how right its masks and numbers are."""

@@ -1,1 +1,0 @@
-"""Images and ROIs in, a model out."""

@@ -1,0 +1,342 @@
+"""`colorseg mark` without a browser: its files, its guards, and what its requests answer."""
+
+import io
+import os
+import shlex
+import signal
+import socket
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+import shapely
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from scipy import ndimage
+from werkzeug.test import Client
+
+import colorseg
+from colorseg.io.formats import window_cache
+from colorseg.io.formats.image import Reading, open_image
+from colorseg.io.outputs.qupath import Place
+from colorseg.models.file import to_bytes
+from colorseg.page import overlay, picture, survey
+from colorseg.page.inputs import Inputs
+from colorseg.page.marks import Marks, stroke
+from colorseg.page.server import guarded
+from colorseg.page.session import open_session
+from colorseg.tiles import Window
+from sample_images.generate import stained_cells
+from tests.browser import serving
+from tests.conftest import run
+from tests.page.test_mark_page import folder, marked, stripes  # noqa: F401
+
+LESION, LEAF, PAPER = ([[x, 50], [x + 10, 60]] for x in (10, 90, 300))
+
+
+class Page:
+    def __init__(self, session):
+        self.session, self.client = session, Client(guarded(session, "token"))
+
+    def get(self, path):
+        response = self.client.get(f"/token/{path}")
+        assert response.status_code == 200, response.text
+        return response.json or np.array(Image.open(io.BytesIO(response.data)))
+
+    def post(self, path, code=200, **body):
+        response = self.client.post(f"/token/{path}", json=body)
+        assert response.status_code == code, response.text
+        return response.json
+
+    def box(self, name, corners, image=0, code=200):
+        if name and name not in self.session.marks.classes:
+            self.post("classes", new=name)
+        return self.post(f"images/{image}/0/paint", code, name=name, points=corners)
+
+    def save_and_compare(self):
+        """The command that is shown must accept the saved file as its own result."""
+        command = self.post("save")["command"]
+        run("", *shlex.split(command)[1:])
+        assert to_bytes(self.session.fitted().model) == Path("m.json").read_bytes()
+        return command
+
+    def labels(self, step=1, row=0, column=0):
+        indices = self.get(f"images/0/0/labels/{step}/{row}/{column}")
+        return np.where(indices >= 254, 255, indices % 32)
+
+
+@contextmanager
+def page_of(*paths, overwrite=False, **options):
+    inputs = Inputs(paths or ["in/a.png", "in/b.png"], **options)
+    with open_session(inputs, "m.json", overwrite) as session:
+        yield Page(session)
+
+
+def test_every_request_needs_the_token_and_a_local_host():
+    with page_of() as page:
+        page.box("lesion", LESION)
+        paths = "", "static/page.js", "session", "images/0/0/colours/1/0/0", "undo", "save"
+        for path in paths:
+            method = "POST" if path in ("undo", "save") else "GET"
+            for start in ("/", "/toke/", "/tokenn/", "/t%C3%B6ken/", "//"):
+                assert page.client.open(start + path, method=method).status_code == 403
+            for host in ("example.test", "localhost.example.test", "127.0.0.1.test:80", ""):
+                answer = page.client.open(
+                    f"/token/{path}", method=method, environ_overrides={"HTTP_HOST": host}
+                )
+                assert answer.status_code == 403
+        assert marked() == ["lesion"] and not Path("m.json").exists()
+        for host in ("localhost:9000", "127.0.0.1:1"):  # ssh -L may change the port
+            answer = page.client.get("/token/", headers={"Host": host})
+            assert answer.status_code == 200
+            assert answer.headers["Referrer-Policy"] == "no-referrer"
+        assert page.client.get("/token").location.endswith("/token/")
+
+
+def test_only_the_inputs_are_served_and_bad_requests_change_nothing():
+    with page_of("in/a.png") as page:
+        for path in ("images/1/0", "images/-1/0", "in/b.png", "static/../server.py"):
+            assert page.client.get(f"/token/{path}").status_code == 404
+        for path in ("1", "0/colours/0/0/0", "0/colours/3/0/0", "0/colours/1/9/0"):
+            assert page.client.get(f"/token/images/0/{path}").status_code == 422
+        for points in ([], [1, 2], [[1, 2, 3]], [[1, "x"]], [[float("nan"), 0]], None, [[1], []]):
+            page.box("background", points, code=400)
+        page.post("images/0/0/paint", 400, name="ignore", points=LEAF, radius=-1)
+        page.post("images/0/0/paint", 422, name="unknown", points=LEAF)
+        page.box("background", [[500, 500], [600, 600]])  # off the image
+        for name in ("../x", "Background", "", "a" * 41):
+            page.post("classes", 422, new=name)
+        assert "nothing to save" in page.post("save", 422)["error"]
+    assert os.listdir() == ["in"]
+
+
+def test_the_command_prints_only_its_address_and_keeps_it_off_the_browsers_command_line():
+    Path("browser").write_text('#!/bin/sh\necho noise; echo "$1" > draft; mv draft opened\n')
+    Path("browser").chmod(0o755)
+    with serving("in", "-o", "m.json", env=os.environ | {"BROWSER": "./browser"}) as server:
+        parts = urlsplit(server.address)
+        assert parts.hostname == "127.0.0.1" and len(parts.path) > 30
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        assert b"colorseg mark" in direct.open(server.address).read()
+        assert "another colorseg mark" in run("mark in -o m.json", code=1).stderr
+        for _ in range(600):
+            if Path("opened").exists():
+                break
+            time.sleep(0.1)
+        file = Path(urlsplit(Path("opened").read_text().strip()).path)
+        assert parts.path.strip("/") not in str(file) and server.address in file.read_text()
+        assert file.stat().st_mode & 0o077 == 0
+        server.send_signal(signal.SIGINT)
+        assert (server.stdout.read(), server.wait()) == ("", 0)
+    assert not Path("m_marks").exists()
+
+
+def test_what_cannot_start_is_refused_by_name():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert f"port {port}" in run(f"mark in -o m.json --port {port}", code=1).stderr
+    assert "missing.png: no such file" in run("mark missing.png -o m.json", code=1).stderr
+    assert "one of the inputs" in run("mark in -o in/a.png --overwrite", code=1).stderr
+
+
+def test_a_model_is_replaced_only_if_the_page_saved_it():
+    for corners in (LESION, [[20, 200], [30, 220]]):
+        with page_of() as page:
+            page.box("lesion", corners)
+            assert page.session.has_unsaved_marks and not page.get("images/0/0/result")["saved"]
+            page.save_and_compare()
+            assert page.get("images/0/0/result")["saved"] and not page.session.has_unsaved_marks
+    with page_of() as page:
+        Path("m.json").write_text("mine")
+        assert "--overwrite" in page.post("save", 422)["error"]
+    assert "--overwrite" in run("mark in -o m.json", code=1).stderr
+    assert Path("m.json").read_text() == "mine"
+    with page_of(overwrite=True) as page:
+        page.save_and_compare()
+
+
+def test_marks_of_another_program_or_another_image_are_not_replaced():
+    file, theirs = Path("m_marks/a.png.geojson"), '{"type": "FeatureCollection", "features": []}'
+    with page_of() as page:
+        page.box("lesion", LESION)
+        ours = file.read_text()
+        file.write_text(theirs)
+        assert "another program" in page.box(None, LESION, code=422)["error"]
+    assert "not written by this page" in run("mark in -o m.json", code=1).stderr
+    assert file.read_text() == theirs
+    with page_of(overwrite=True) as page:
+        page.box("leaf", LEAF)
+    assert marked() == ["leaf"]
+
+    file.write_text(ours[:50])
+    assert "a.png.geojson: not valid JSON" in run("mark in -o m.json", code=1).stderr
+    file.write_text(ours)
+    Path("day2").mkdir()
+    Image.fromarray(stripes(5)).save("day2/a.png")
+    assert "it holds the marks of" in run("mark day2 -o m.json", code=1).stderr
+
+
+def test_images_of_one_name_in_sub_folders_keep_their_own_marks():
+    Path("in/sub").mkdir()
+    Image.fromarray(stripes(3)[:, ::-1]).save("in/sub/a.png")
+    with page_of("in/a.png", "in/sub/a.png") as page:
+        page.box("lesion", [[380, 50], [390, 60]], image=1)
+        page.save_and_compare()
+    with page_of("in/a.png", "in/sub/a.png") as page:
+        assert page.get("session")["marked"] == [1]
+        page.box("leaf", LEAF)
+        page.save_and_compare()
+        assert page.get("images/0/0/result")["shares"]["area"] == pytest.approx(
+            [0.6, 0.1, 0.3], abs=0.005
+        )
+
+
+def test_marks_that_fit_would_miss_are_not_dropped_in_silence():
+    Path("more").mkdir()
+    Image.fromarray(stripes(3)).save("more/c.png")
+    with page_of() as page:
+        page.box("lesion", LESION)
+    with page_of("in/a.png", "in/b.png", "more/c.png") as page:
+        page.box("leaf", LEAF, image=1)
+        page.box("leaf", LEAF, image=2)
+        assert "move it to m_marks/in/a.png.geojson" in page.post("save", 422)["error"]
+
+
+def test_the_model_numbers_the_classes_as_the_page_lists_them():
+    with page_of() as page:
+        page.box("lesion", LESION, image=1)
+        page.box("leaf", LEAF)
+        page.post("classes", old="leaf", new="healthy leaf")
+        assert "'m_marks:healthy leaf'" in page.save_and_compare()
+        assert colorseg.load_model("m.json").classes == ("lesion", "healthy leaf")
+        page.post("classes", old="lesion")
+        assert not Path("m_marks/b.png.geojson").exists()
+        page.post("undo")
+        assert marked("b.png") == ["lesion"]
+        assert page.post("redo")["marked"] == [0]
+
+
+def test_the_command_carries_the_options_of_reading():
+    name = "it's $a; b.tif"
+    tifffile.imwrite(name, stripes().astype(np.uint16) * 16)
+    limits = {"within": ["0,0,200,300"], "outside": ["0,0,5,5@b.png"]}
+    with page_of(name, "in/b.png", bit_depth=12, channels=(3, 2, 1), **limits) as page:
+        page.box("lesion", LESION)
+        page.box("background", LEAF)
+        command = page.save_and_compare()
+        assert "--within 0,0,200,300 --bit-depth 12 --channels 3,2,1" in command
+        assert page.get("images/0/0/result")["shares"]["area"][1] == pytest.approx(0.2, abs=0.005)
+
+
+def test_a_refusal_of_fit_is_shown_and_the_marks_stay():
+    Image.new("RGB", (400, 300), "white").save("blank.png")
+    with page_of("blank.png") as page:
+        page.box("lesion", LESION)
+        assert "no second class" in page.get("images/0/0/result")["refusal"]
+        assert marked("blank.png") == ["lesion"]
+
+
+POINT = st.tuples(st.floats(-5, 65), st.floats(-5, 45))
+STROKE = st.tuples(
+    st.sampled_from(["a", "background", None]),
+    st.lists(POINT, min_size=1, max_size=4),
+    st.floats(2, 12),
+)
+
+
+@given(st.lists(STROKE, min_size=1, max_size=6))
+def test_a_pixel_belongs_to_the_last_stroke_over_it(strokes):
+    marks, (y, x) = Marks(("a",)), np.mgrid[:40, :60] + 0.5
+    expected, is_clear = np.full(x.shape, None), np.ones(x.shape, bool)
+    for name, points, radius in strokes:
+        marks = marks.painted(0, Place(), stroke(points, radius, Window(0, 0, 40, 60)), name)
+        path = np.linspace([points[0], *points[:-1]], points, 200).reshape(-1, 2)
+        distance = np.hypot(x[..., None] - path[:, 0], y[..., None] - path[:, 1]).min(axis=-1)
+        expected[distance < radius] = name
+        is_clear &= np.abs(distance - radius) > radius / 6 + 0.8
+    for name in ("a", "background"):
+        inside = sum(shapely.contains_xy(m.shape, x, y) for m in marks if m.name == name)
+        assert ((inside == (expected == name)) | ~is_clear).all()
+
+
+@pytest.fixture
+def slide():
+    """A tiled file under uneven light, and a box on one of its cells."""
+    colours, mask = stained_cells(0, shape=(600, 1100))
+    shaded = colours * np.linspace(0.8, 1, 1100)[:, None]
+    tifffile.imwrite("slide.tif", shaded.astype(np.uint8), tile=(64, 64), compression="zlib")
+    y, x = np.argwhere(ndimage.binary_erosion(mask, iterations=4))[0].tolist()
+    return [[x - 2, y - 2], [x + 3, y + 3]]
+
+
+def whole(page, step):
+    side = picture.TILE * step
+    rows, columns = range(-(-600 // side)), range(-(-1100 // side))
+    return np.block([[page.labels(step, row, column) for column in columns] for row in rows])
+
+
+def test_the_overlay_is_the_result_of_detect(slide):
+    with page_of("slide.tif") as page:
+        page.box("cell", slide)
+        found = colorseg.detect(page.session.fitted().model, "slide.tif")
+        assert found.mask.any()
+        for step in (1, 2):
+            assert ((whole(page, step) == 1) == found.mask[::step, ::step]).all()
+
+
+def test_a_slide_is_classified_where_it_is_looked_at(slide, monkeypatch):
+    monkeypatch.setattr(overlay, "DETECTED_PIXELS", 0)
+    monkeypatch.setattr(picture, "OVERVIEW_PIXELS", 50_000)
+    with page_of("slide.tif") as page:
+        page.box("cell", slide)
+        while (described := page.get("images/0/0"))["progress"] < 1:
+            pass
+        assert described["overviewStep"] == 4
+        found = colorseg.detect(page.session.fitted().model, "slide.tif", min_area=0)
+        assert ((whole(page, 1) == 1) == found.mask).all()
+        for step in (2, 4, 8):
+            assert ((whole(page, step) == 1) == found.mask[::step, ::step]).mean() > 0.99
+            shown = page.get(f"images/0/0/colours/{step}/0/0").astype(int)
+            stored = tifffile.imread("slide.tif")[::step, ::step][:512, :512]
+            assert np.abs(shown - stored).mean() < 4
+        shares = page.get("images/0/0/result")["shares"]
+        assert shares["isEstimate"]
+        assert shares["area"][1] == pytest.approx(found.rows[0]["area_fraction"], rel=0.05)
+        page.box("background", [[0, 0], [5, 5]])
+        page.save_and_compare()
+
+
+def test_the_worst_image_is_offered_and_an_unreadable_one_is_not(monkeypatch):
+    monkeypatch.setattr(survey, "_START_DELAY", 0)
+    for name, columns in (("little", 8), ("much", 100)):
+        odd = stripes()
+        odd[:, -columns:] = (220, 30, 200)
+        Image.fromarray(odd).save(f"{name}.png")
+    Path("bad.png").write_text("no image")
+    with page_of("in/a.png", "in/b.png", "much.png", "little.png", "bad.png") as page:
+        page.box("lesion", LESION)
+        page.get("images/0/0/result")
+        while (offer := page.get("worst/0"))["checked"] < 5:
+            time.sleep(0.05)
+        assert offer["position"] == [2, 0] and "like nothing" in offer["reason"]
+        assert page.get("worst/2")["position"] == [3, 0]
+        assert "bad.png" in page.client.get("/token/images/4/0").json["error"]
+
+
+def test_the_cache_of_windows_is_bounded_and_follows_the_file(monkeypatch):
+    monkeypatch.setattr(window_cache, "_MOST_BYTES", 250)
+    cache, decoded = window_cache.WindowCache(), []
+    for key in "abacab":
+        cache.get(key, lambda key=key: decoded.append(key) or (np.zeros(100, np.uint8), None))
+    assert decoded == list("abcb")
+    for level in (10, 20):
+        time.sleep(0.02)
+        tifffile.imwrite("x.tif", np.full((64, 64, 3), level, np.uint8), tile=(16, 16))
+        with open_image(window_cache.CachedPath("x.tif", cache), Reading()) as image:
+            assert (image.read(0, Window(0, 0, 4, 4)).values == level).all()
