@@ -1,139 +1,77 @@
-"""Whether a table or report that is there already may be replaced.
+"""Whether a table or report is as colorseg wrote it, by checksums in a hidden file beside it.
 
-It may be if colorseg wrote it for this recipe, nobody has edited it, and the new one loses none of
-its results. A file's checksum is kept in an extended attribute. Copies, many editors and some file
-systems drop that, so without it the table is compared with what colorseg writes.
+A checksum is listed before its file gets the final name, and the latest few stay listed. So the
+file is known whenever a run is killed, and whichever of two runs finishes last.
 """
 
-import csv
 import hashlib
 import io
+import logging
 import os
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import IO
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
 
-from colorseg.batch.plan import Job, Task
-from colorseg.errors import blame
-from colorseg.io import text
-from colorseg.io.outputs import record
+from colorseg.io.outputs.atomic import Draft, replacing
 
-_CHECKSUM = "user.colorseg.sha256"
-_RECIPE = re.compile(r"\bcs-[0-9a-f]{12}\b")
+_LISTED = 16
+_RELEASED_ATTRIBUTE = "user.colorseg.sha256"  # where earlier releases kept the checksum
+
+log = logging.getLogger(__name__)
 
 
-@dataclass
-class Contents:
-    """What an existing summary holds."""
-
-    recipes: set[str] = field(default_factory=set)
-    measured: set[str] = field(default_factory=set)  # the inputs that it has results of
-    is_edited: bool = False
-    has_other_recipe: bool = False
-
-
-def store_checksum(file: io.BufferedRandom) -> None:
-    """Store the checksum of a finished draft with it, where the file system allows."""
-    file.seek(0)
+def is_edited(path: str) -> bool | None:
+    """None if the file has no checksum: it is a copy, or an earlier release could store none."""
+    checksum, known = _checksum(path), _listed(path)
     with suppress(OSError, AttributeError):
-        os.setxattr(file.fileno(), _CHECKSUM, hashlib.file_digest(file, "sha256").digest())
+        known.append(os.getxattr(path, _RELEASED_ATTRIBUTE).hex())
+    return checksum not in known if known else None
 
 
-def read_report(path: str) -> Contents:
-    with blame(path), open(path, encoding="utf-8", errors="replace") as file:
-        return Contents(
-            set(_RECIPE.findall(file.read(200))), is_edited=_matches_checksum(path) is False
-        )
+@contextmanager
+def text_draft(path: str, back_up: bool) -> Iterator[TextIO]:
+    """A text file that replaces `path` if the block ends without error.
 
-
-def read_table(
-    path: str, delimiter: str, known: Sequence[str], job: Job, tasks: Sequence[Task]
-) -> Contents:
-    """`known` are the columns that colorseg writes in such a table, with any options."""
-    is_intact = _matches_checksum(path)
-    contents, unverified = Contents(is_edited=is_intact is False), defaultdict(list)
-    with blame(path), open(path, encoding="utf-8", errors="surrogateescape", newline="") as file:
-        lines = _Lines(file)
+    With `back_up`, the earlier file is renamed instead, unless the new one is the same.
+    """
+    with replacing(path) as draft:
+        file = io.TextIOWrapper(draft.file, "utf-8", "backslashreplace", newline="")
         try:
-            reader = csv.reader(lines, delimiter=delimiter)
-            header = next(reader)
-            recipe_at = header.index("recipe")
-            has_own_layout = set(header) <= set(known)
-            for cells in reader:
-                has_own_layout &= len(cells) == len(header) and lines.last.endswith("\r\n")
-                if len(cells) > recipe_at and cells[recipe_at]:
-                    contents.recipes.add(cells[recipe_at])
-                    contents.measured.add(cells[0])
-                    if is_intact is None and "status" in header:
-                        unverified[cells[0]].append(_row_hash(header, cells))
-        except csv.Error, ValueError:
-            return Contents(contents.recipes, contents.measured, is_edited=True)
-        written = os.stat(path).st_mtime_ns
-    if is_intact is None:
-        contents.is_edited = not has_own_layout or not all(
-            _matches_record(hashes, header, task.stem + job.main_ending, written, contents.recipes)
-            for task in tasks
-            if (hashes := unverified.get(str(text.cells({"path": task.path}, ["path"])[0])))
-        )
-    return contents
+            yield file
+            file.seek(0)
+        finally:
+            with suppress(OSError):
+                file.detach()
+        checksum = hashlib.file_digest(draft.file, "sha256").hexdigest()
+        with suppress(FileNotFoundError):
+            if back_up and is_edited(path) is None and _checksum(path) != checksum:
+                os.rename(draft.path, backup := f"{draft.path}.{secrets.token_hex(4)}.bak")
+                log.warning("%s: it had no checksum to show edits, so it is now %s", path, backup)
+        _list(path, checksum)
+    _list(path, checksum)  # where there are no locks, another run may have written over the list
 
 
-def other_recipes(contents: Contents, job: Job, tasks: Sequence[Task]) -> tuple[bool, bool]:
-    """Whether it has results of another recipe, and whether their outputs are in this folder."""
-    others, are_here = contents.recipes - {job.recipe}, False
-    for task in tasks:
-        if not others:
-            break
-        found = _read_record(task.stem + job.main_ending)
-        if found and found["recipe"] in others:
-            if not job.has_made(found):
-                are_here = True
-                break
-            others.remove(found["recipe"])  # an earlier release's name for this recipe
-    return bool(others), are_here
+def _checksum(path: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-class _Lines:
-    """The lines of a file. `last` is the latest, with its line end, which `csv` drops."""
-
-    def __init__(self, file: IO[str]) -> None:
-        self._file, self.last = file, ""
-
-    def __iter__(self) -> Iterator[str]:
-        for self.last in self._file:  # noqa: B020
-            yield self.last
+def _hidden_file(path: str) -> Path:
+    target = Path(path).resolve()
+    return target.with_name(f".{target.name}.colorseg")
 
 
-def _matches_checksum(path: str) -> bool | None:
-    """None if no checksum is stored with the file."""
-    try:
-        stored = os.getxattr(path, _CHECKSUM)
-    except OSError, AttributeError:
-        return None
-    with blame(path), open(path, "rb") as file:
-        return stored == hashlib.file_digest(file, "sha256").digest()
+def _listed(path: str) -> list[str]:
+    with suppress(FileNotFoundError):
+        return _hidden_file(path).read_text("ascii", "replace").split()
+    return []
 
 
-def _matches_record(
-    hashes: list[int], header: list[str], output: str, written: int, recipes: set[str]
-) -> bool:
-    """Whether an image's rows are those in its output, unless that was made after the table."""
-    found = _read_record(output)
-    if not found or found["recipe"] not in recipes or os.stat(output).st_mtime_ns >= written:
-        return True
-    return hashes == [_row_hash(header, text.cells(row, header)) for row in found["rows"]]
-
-
-def _row_hash(header: list[str], cells: Sequence[object]) -> int:
-    """Without the columns that a record does not hold."""
-    pairs = zip(header, cells, strict=False)
-    return hash(tuple("" if v is None else str(v) for k, v in pairs if k not in ("path", "recipe")))
-
-
-def _read_record(path: str) -> record.Record | None:
-    with suppress(OSError):
-        return record.read(path)
-    return None
+def _list(path: str, checksum: str) -> None:
+    listed = _listed(path)
+    if listed[-1:] != [checksum]:
+        with Draft(str(_hidden_file(path))) as draft:
+            draft.file.write("\n".join([*listed, checksum][-_LISTED:]).encode())
+            draft.commit()

@@ -1,15 +1,11 @@
 """What the files that sum up a batch share. They are the two tables and the report."""
 
-import io
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TextIO, cast
 
-from colorseg.batch import ownership
 from colorseg.batch.plan import Job, Task
 from colorseg.errors import UsageError
-from colorseg.io.outputs.atomic import replacing
 from colorseg.measure.table import Row
 from colorseg.spool import Spool
 
@@ -42,8 +38,7 @@ class Summary(NamedTuple):
     option: str
     suffixes: tuple[str, ...]  # those of its format
     first_line: Callable[[str], str]  # how a file of this kind begins, given its name
-    write: Callable[[str, Job, Results], None]
-    read: Callable[[str, Job, Sequence[Task]], ownership.Contents]
+    write: Callable[[TextIO, str, Job, Results], None]  # to the draft of the file with this name
 
     def check_name(self, path: str) -> None:
         """Refuse a name that promises another format, or is no file's."""
@@ -62,17 +57,3 @@ def with_all_columns(job: Job, task: Task, rows: list[Row]) -> list[Row]:
         cast(Row, blank | dict(row) | {"recipe": job.recipe if "plane" in row else None})
         for row in rows
     ]
-
-
-@contextmanager
-def text_draft(path: str) -> Iterator[TextIO]:
-    """A text file that replaces `path`, with its checksum, if the block ends without error."""
-    with replacing(path) as draft:
-        file = io.TextIOWrapper(draft.file, "utf-8", "backslashreplace", newline="")
-        try:
-            yield file
-            file.flush()
-            ownership.store_checksum(draft.file)
-        finally:
-            with suppress(OSError):
-                file.detach()

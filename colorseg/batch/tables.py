@@ -2,16 +2,16 @@
 
 import csv
 from collections.abc import Callable, Sequence
+from typing import TextIO
 
-from colorseg.batch import ownership
-from colorseg.batch.plan import Job, Task
-from colorseg.batch.summaries import Results, Summary, text_draft
+from colorseg.batch.plan import Job
+from colorseg.batch.summaries import Results, Summary
 from colorseg.errors import FileError, blame
 from colorseg.io import text
 from colorseg.io.outputs import record
 from colorseg.io.outputs.object_table import read_objects
 from colorseg.measure.objects import BASIC_COLUMNS, NAME_COLUMNS
-from colorseg.measure.table import DETECT_COLUMNS, Row
+from colorseg.measure.table import DETECT_COLUMNS
 
 _SUFFIXES = (".csv", ".tsv", ".tab")
 
@@ -20,54 +20,38 @@ def _delimiter(path: str) -> str:
     return "\t" if path.lower().endswith((".tsv", ".tab")) else ","
 
 
-def _write_table(path: str, job: Job, results: Results) -> None:
+def _write_table(file: TextIO, path: str, job: Job, results: Results) -> None:
     names = job.settings.columns(job.command)
-    with text_draft(path) as file:
-        writer = csv.writer(file, delimiter=_delimiter(path))
-        writer.writerow(names)
-        writer.writerows(text.cells(row, names) for _, rows in results for row in rows)
+    writer = csv.writer(file, delimiter=_delimiter(path))
+    writer.writerow(names)
+    writer.writerows(text.cells(row, names) for _, rows in results for row in rows)
 
 
-def _write_objects(path: str, job: Job, results: Results) -> None:
-    names = _object_columns(job)
-    with text_draft(path) as file:
-        writer = csv.writer(file, delimiter=_delimiter(path))
-        writer.writerow(names)
-        for task, rows in results:
-            if not rows[0]["recipe"]:
-                continue
-            mask = task.stem + job.main_ending
-            with blame(mask):
-                found = record.read(mask)
-            if not found or not job.has_made(found) or "objects" not in found:
-                raise FileError(mask, "another run has replaced it; run this one again")
-            for part in read_objects(mask, found):
-                columns = {name: values.tolist() for name, values in part.items()}
-                for name in NAME_COLUMNS:
-                    safe = {v: text.cells({name: v}, (name,))[0] for v in set(columns[name])}
-                    columns[name] = [safe[value] for value in columns[name]]
-                for name in ("path", "recipe"):
-                    columns[name] = text.cells(rows[0], (name,)) * len(part["area"])
-                writer.writerows(zip(*(columns[name] for name in names), strict=True))
-
-
-def _read_table(path: str, job: Job, tasks: Sequence[Task]) -> ownership.Contents:
-    return ownership.read_table(path, _delimiter(path), tuple(Row.__annotations__), job, tasks)
-
-
-def _read_objects(path: str, job: Job, tasks: Sequence[Task]) -> ownership.Contents:
-    return ownership.read_table(path, _delimiter(path), _object_columns(job), job, tasks)
-
-
-def _object_columns(job: Job) -> tuple[str, ...]:
-    return ("path", *BASIC_COLUMNS, "recipe", *job.settings.later_object_columns())
+def _write_objects(file: TextIO, path: str, job: Job, results: Results) -> None:
+    names = ("path", *BASIC_COLUMNS, "recipe", *job.settings.later_object_columns())
+    writer = csv.writer(file, delimiter=_delimiter(path))
+    writer.writerow(names)
+    for task, rows in results:
+        if not rows[0]["recipe"]:
+            continue
+        mask = task.stem + job.main_ending
+        with blame(mask):
+            found = record.read(mask)
+        if not found or not job.has_made(found) or "objects" not in found:
+            raise FileError(mask, "another run has replaced it; run this one again")
+        for part in read_objects(mask, found):
+            columns = {name: values.tolist() for name, values in part.items()}
+            for name in NAME_COLUMNS:
+                safe = {v: text.cells({name: v}, (name,))[0] for v in set(columns[name])}
+                columns[name] = [safe[value] for value in columns[name]]
+            for name in ("path", "recipe"):
+                columns[name] = text.cells(rows[0], (name,)) * len(part["area"])
+            writer.writerows(zip(*(columns[name] for name in names), strict=True))
 
 
 def _header_of(columns: Sequence[str]) -> Callable[[str], str]:
     return lambda path: _delimiter(path).join(columns)
 
 
-TABLE = Summary("--table", _SUFFIXES, _header_of(DETECT_COLUMNS[:6]), _write_table, _read_table)
-OBJECTS = Summary(
-    "--objects", _SUFFIXES, _header_of(("path", *BASIC_COLUMNS)), _write_objects, _read_objects
-)
+TABLE = Summary("--table", _SUFFIXES, _header_of(DETECT_COLUMNS[:6]), _write_table)
+OBJECTS = Summary("--objects", _SUFFIXES, _header_of(("path", *BASIC_COLUMNS)), _write_objects)

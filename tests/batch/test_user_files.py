@@ -2,8 +2,10 @@
 
 import errno
 import fcntl
+import hashlib
 import os
 import shutil
+import sys
 import threading
 import time
 from pathlib import Path
@@ -14,7 +16,7 @@ import PIL.Image
 import pytest
 import tifffile
 
-from colorseg.batch import memory
+from colorseg.batch import memory, ownership
 from colorseg.cli import cli
 from colorseg.cores import cgroup_quotas
 from colorseg.io.formats.image import Reading
@@ -36,7 +38,7 @@ def endings(folder="out"):
 
 
 def rewrite(path, edit):
-    """As an editor that saves a new file, which drops the extended attributes."""
+    """As an editor that saves a new file."""
     data = edit(Path(path).read_bytes())
     os.remove(path)
     Path(path).write_bytes(data)
@@ -84,7 +86,6 @@ EDITS = {
 @pytest.mark.parametrize("edit", EDITS)
 def test_an_edited_table_is_the_users(edit):
     run(ALL)
-    os.utime("t.csv", (time.time() + 1,) * 2)
     rewrite("t.csv", EDITS[edit])
     edited = contents()
     assert "t.csv: it has been edited" in run(ALL, code=1).stderr and contents() == edited
@@ -93,10 +94,8 @@ def test_an_edited_table_is_the_users(edit):
 
 
 @pytest.mark.parametrize("path", SUMMARIES)
-def test_any_edit_in_place_is_found_by_the_checksum(path):
+def test_a_deleted_row_is_an_edit(path):
     run(ALL)
-    if not hasattr(os, "listxattr") or not os.listxattr(path):
-        pytest.skip("this file system has no extended attributes")
     Path(path).write_bytes(b"".join(Path(path).read_bytes().splitlines(keepends=True)[:-1]))
     assert "edited" in run(ALL, code=1).stderr
 
@@ -110,6 +109,101 @@ def test_a_copied_table_is_still_ours_after_another_run_has_redone_an_image(cell
     run(DETECT)
     run(ALL)
     assert read_table("t.csv")[0]["height"] == "60" and contents() != before
+
+
+def forget_checksums():
+    for path in SUMMARIES:
+        os.remove(f".{path}.colorseg")
+
+
+def test_tables_are_known_in_a_copy_of_their_folder(monkeypatch):
+    run(ALL)
+    shutil.copytree(".", "copy", copy_function=shutil.copyfile)
+    monkeypatch.chdir("copy")
+    os.remove("in/c.tif")
+    assert not run(ALL).stderr and len(read_table("t.csv")) == 2
+    rewrite("o.csv", lambda data: data[:-9])
+    assert "o.csv: it has been edited" in run(ALL, code=1).stderr
+
+
+def test_a_table_without_a_checksum_is_updated_and_never_lost():
+    run(ALL)
+    forget_checksums()
+    rewrite("t.csv", EDITS["a cell"])
+    edited = contents("t.csv")
+    said = run(ALL).stderr
+    (backup,) = Path().glob("*.bak")  # the other two are written as they were
+    assert backup.name in said and contents(backup) == edited != contents("t.csv")
+    backup.replace("t.csv")
+    assert "edited" in run(ALL, code=1).stderr
+
+
+def test_a_table_without_a_checksum_keeps_its_other_protections():
+    os.mkdir('=a, "b"')
+    os.rename("in/c.tif", '=a, "b"/c.tif')
+    run(ALL, '=a, "b"')
+    forget_checksums()
+    before = contents()
+    os.remove('=a, "b"/c.tif')
+    assert "where no image is now" in run(ALL, '=a, "b"', code=1).stderr
+    for summary in ("--table t.csv", "--objects o.csv", "--report r.html"):
+        other = run(f"detect -m weights.json in -o other {summary}", code=1)
+        assert "another model" in other.stderr
+    assert contents() == before
+
+
+def test_the_checksum_of_an_earlier_release_is_honoured():
+    run(ALL)
+    forget_checksums()
+    try:
+        for path in SUMMARIES:
+            os.setxattr(path, "user.colorseg.sha256", hashlib.sha256(*contents(path)).digest())
+    except OSError, AttributeError:
+        pytest.skip("this file system has no extended attributes")
+    (written,) = contents("t.csv")
+    Path("t.csv").write_bytes(EDITS["a cell"](written))
+    assert "edited" in run(ALL, code=1).stderr
+    Path("t.csv").write_bytes(written)
+    os.remove("in/c.tif")
+    assert not run(ALL).stderr and len(read_table("t.csv")) == 2
+
+
+@pytest.mark.parametrize("has_checksum", [True, False])
+@pytest.mark.parametrize("killed_at", [".t.csv.colorseg", "t.csv", ".o.csv.colorseg"])
+def test_a_run_that_dies_while_it_writes_leaves_no_refused_table(
+    monkeypatch, killed_at, has_checksum
+):
+    run(ALL)
+    if not has_checksum:
+        forget_checksums()
+    os.remove("in/c.tif")
+    commit = atomic.Draft.commit
+    with monkeypatch.context() as dying:
+        dying.setattr(
+            atomic.Draft,
+            "commit",
+            lambda draft: sys.exit(9) if Path(draft.path).name == killed_at else commit(draft),
+        )
+        run(ALL, code=9)
+    run(ALL)
+    assert len(read_table("t.csv")) == 2
+
+
+def test_overlapping_runs_without_locks_leave_a_known_table(monkeypatch):
+    monkeypatch.setattr(fcntl, "fcntl", no_locks)
+    commit = atomic.Draft.commit
+
+    def after_another_run(draft):
+        if Path(draft.path).name == "t.csv":
+            monkeypatch.setattr(atomic.Draft, "commit", commit)
+            os.remove(".t.csv.colorseg")  # the other run read the list before this one wrote it
+            with ownership.text_draft("t.csv", back_up=False) as file:
+                file.write("of the other run")
+        commit(draft)
+
+    monkeypatch.setattr(atomic.Draft, "commit", after_another_run)
+    run(ALL)
+    assert len(read_table("t.csv")) == 3 and ownership.is_edited("t.csv") is False
 
 
 def test_overwrite_never_replaces_what_the_call_reads_or_writes():

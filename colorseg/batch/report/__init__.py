@@ -1,13 +1,6 @@
 """The HTML report of a batch: one static file, which has no script and loads nothing."""
 
-from colorseg.batch.ownership import read_report
 from colorseg.batch.report.page import START, write_report
 from colorseg.batch.summaries import Summary
 
-REPORT = Summary(
-    "--report",
-    (".html", ".htm"),
-    lambda path: START,
-    write_report,
-    lambda path, job, tasks: read_report(path),
-)
+REPORT = Summary("--report", (".html", ".htm"), lambda path: START, write_report)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from importlib.resources import files
+from typing import TextIO
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from colorseg.batch.report.cards import card, html_text
 from colorseg.batch.report.chart import chart
 from colorseg.batch.report.measures import Measure, measures
 from colorseg.batch.report.outliers import FEWEST_IMAGES, find_outliers
-from colorseg.batch.summaries import Results, text_draft
+from colorseg.batch.summaries import Results
 from colorseg.core.arrays import Floats, Mask
 from colorseg.models.file import to_bytes
 from colorseg.plots.overlays import class_colours
@@ -94,9 +95,8 @@ class _Batch:
             self.sections["unusual" if is_unusual else status].append(index)
 
 
-def write_report(path: str, job: Job, results: Results) -> None:
-    with text_draft(path) as page:
-        page.writelines(_page(job, results, os.path.realpath(os.path.dirname(path))))
+def write_report(page: TextIO, path: str, job: Job, results: Results) -> None:
+    page.writelines(_page(job, results, os.path.realpath(os.path.dirname(path))))
 
 
 def _page(job: Job, results: Results, here: str) -> Iterator[str]:
