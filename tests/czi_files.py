@@ -26,9 +26,12 @@ class Tile(NamedTuple):
     place: dict[str, int] | None = None  # along S, M, T, Z, C and so on
     valid: np.ndarray | None = None
     shrunk: int = 1  # above 1, it belongs to a pyramid level
+    file_part: int = 0  # of a multi-file set
 
 
-def write_czi(path, tiles, compression="zstd1", names=(), colours=(), ends_in_pixels=False):
+def write_czi(
+    path, tiles, compression="zstd1", names=(), colours=(), ends_in_pixels=False, file_part=0
+):
     """Pixels are 0.5 um wide. `names` are those of scenes, and `colours` those of channels."""
     scenes = "".join(f'<Scene Index="{i}" Name="{name}"/>' for i, name in enumerate(names))
     channels = "".join(f"<Channel><Color>#FF{colour}</Color></Channel>" for colour in colours)
@@ -56,7 +59,7 @@ def write_czi(path, tiles, compression="zstd1", names=(), colours=(), ends_in_pi
         directory_at = file.seek(room_at) if ends_in_pixels else file.tell()
         file.write(directory(entries))
         file.seek(0)
-        head = struct.pack("<i48xqq444x", 1, directory_at, metadata_at)
+        head = struct.pack("<i44xiqq444x", 1, file_part, directory_at, metadata_at)
         file.write(_segment("ZISRAWFILE", head))
 
 
@@ -71,7 +74,9 @@ def _entry(tile, index, position, compression):
     axes = [("X", tile.x, width * tile.shrunk, width), ("Y", tile.y, height * tile.shrunk, height)]
     axes += [(axis, start, 1, 1) for axis, start in place.items()]
     kind, code = PIXEL_TYPES[samples, tile.samples.dtype.char], COMPRESSIONS[compression]
-    head = struct.pack("<2siq4xiB5xi", b"DV", kind, position, code, tile.shrunk > 1, len(axes))
+    head = struct.pack(
+        "<2siqiiB5xi", b"DV", kind, position, tile.file_part, code, tile.shrunk > 1, len(axes)
+    )
     return head + b"".join(struct.pack("<4sii4xi", axis.encode(), *rest) for axis, *rest in axes)
 
 

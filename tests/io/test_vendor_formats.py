@@ -63,6 +63,14 @@ def test_czi_deep_colour_and_grey_channels(compression):
 
 
 @CZI
+def test_no_part_of_a_multi_file_czi_is_measured_alone():
+    write_czi("a.czi", [Tile(RGB), Tile(RGB, 70, file_part=1)])
+    refused("a.czi", "a.czi: .*multi-file")
+    write_czi("a(1).czi", [Tile(RGB, 70, file_part=1)], file_part=1)
+    refused("a(1).czi", "multi-file")
+
+
+@CZI
 def test_the_czi_tile_of_the_higher_index_lies_on_top():
     write_czi("a.czi", [Tile(RGB[:, 20:], 20, 0, {"M": 1}), Tile(~RGB[:, :40], place={"M": 0})])
     check("a.czi", np.hstack([~RGB[:, :20], RGB[:, 20:]]))

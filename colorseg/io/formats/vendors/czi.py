@@ -1,6 +1,7 @@
 """Zeiss CZI. czifile parses the file and decodes its tiles, which are composed here."""
 
 import math
+import os
 import struct
 import threading
 from collections import defaultdict
@@ -32,6 +33,7 @@ from colorseg.tiles import BLOCK_PIXELS, Window
 _AXES = "BVHIRTZC"  # of a scene's planes, slowest first
 _PIXEL_TYPES = {"Gray8", "Gray16", "Gray32Float", "Bgr24", "Bgr48", "Bgr96Float"}
 _VALID_PIXELS = UUID("cbe3ea67-5bfc-492b-a16a-ece378031448").bytes_le  # names a tile's mask
+_IN_PARTS = "it is one part of a multi-file CZI; save the image as a single file in ZEN"
 # The latest decoded tiles are kept, as each lies in several blocks: by overlap, or by size.
 _CACHED_TILES, _CACHED_BYTES = 4, 52 << 20
 _MOST_PARTS = 4  # blocks into which a large tile is cut
@@ -162,7 +164,9 @@ def _decode(file: CziFile, tile: Tile) -> Piece:
 
 def _check_whole(file: CziFile) -> None:
     """czifile takes zeros for pixels, and makes do with the tiles it finds without a directory."""
-    head, size = file.header, file.filesize
+    head, size, fd = file.header, file.filesize, file.filehandle.fileno()
+    if head.file_part:
+        raise ColorsegError(_IN_PARTS)
     starts = {"ZISRAWDIRECTORY": head.directory_position, "ZISRAWMETADATA": head.metadata_position}
     if head.attachment_directory_position:
         starts["ZISRAWATTDIR"] = head.attachment_directory_position
@@ -174,6 +178,9 @@ def _check_whole(file: CziFile) -> None:
 
     for name, start in starts.items():
         check(name, start)
+    (listed,) = struct.unpack("<i", os.pread(fd, 4, head.directory_position + 32))
+    if listed > len(file.subblock_directory):  # czifile drops the tiles that lie in other files
+        raise ColorsegError(_IN_PARTS)
     if any(0 in tile.shape for tile in file.subblock_directory):
         raise ColorsegError(truncation.CUT_SHORT)
     last = max(file.subblock_directory, key=lambda tile: tile.file_position, default=None)
@@ -185,7 +192,7 @@ def _check_whole(file: CziFile) -> None:
         else:
             row = block.data_size // last.stored_shape[last.dims.index("Y")]
             pixels = block.data_offset, block.data_size, row
-            truncation.check_not_zero_filled(file.filehandle.fileno(), [pixels])
+            truncation.check_not_zero_filled(fd, [pixels])
 
 
 def _channel_colours(metadata: ElementTree.Element) -> tuple[DisplayColour, ...]:
