@@ -1,6 +1,7 @@
 """Windows of a plane, and the blocks with halos in which it is streamed."""
 
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import NamedTuple, Protocol
@@ -180,7 +181,7 @@ def _with_halos(
     for piece, pixels in pieces:
         pixels = _join(above.get(piece.left), pixels, axis=0)
         if piece.bottom < frame.bottom:
-            above[piece.left] = _copy(pixels[-2 * halo :])
+            above[piece.left] = deepcopy(pixels[-2 * halo :])
         pixels = _join(before if piece.left else None, pixels, axis=1)
         before = pixels[:, -2 * halo :]
         height, width = pixels.shape
@@ -190,11 +191,6 @@ def _with_halos(
         core = Window(piece.top - halo, piece.left - halo, bottom, right) & frame
         if not core.is_empty:
             yield Block(pixels, window, core)
-
-
-def _copy(pixels: Pixels) -> Pixels:
-    valid = None if pixels.valid is None else pixels.valid.copy()
-    return Pixels(pixels.values.copy(), pixels.scale, valid)
 
 
 def _join(first: Pixels | None, second: Pixels, axis: int) -> Pixels:

@@ -1,8 +1,8 @@
 """`evaluate`: masks against true masks."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from colorseg.errors import ColorsegError, FileError, UsageError, blame
 from colorseg.io.formats.image import ImageLike, name_of
 from colorseg.io.formats.mask import MaskImage, open_mask
 from colorseg.io.formats.search import Found
-from colorseg.io.regions import Matcher, Region, Roi, RoiLike, Rois, Within, drawn
+from colorseg.io.regions import Matcher, Roi, RoiLike, Rois, Within, drawn
 from colorseg.io.regions.labels import recorded_classes
 from colorseg.io.regions.region import listed
 from colorseg.measure.table import ratio
@@ -97,7 +97,8 @@ class Scorer:
         """By the name of the class."""
         with open_mask(mask) as image, blame(image.name), ExitStack() as stack:
             classes = recorded_classes(image.name) or [name or "object" for name in self._truths]
-            truths = stack.enter_context(self._regions(image, item, classes))
+            rois = self._rois(image, item, classes)
+            truths = {index: stack.enter_context(roi.over(image)) for index, roi in rois.items()}
             limit = stack.enter_context(self._limit_for(item).over(image))
             for drawn_region in filter(None, [*truths.values(), limit]):
                 for warning in drawn_region.warnings:
@@ -122,10 +123,7 @@ class Scorer:
             if index in truths
         }
 
-    @contextmanager
-    def _regions(
-        self, image: MaskImage, item: Found, classes: Sequence[str]
-    ) -> Iterator[dict[int, Region]]:
+    def _rois(self, image: MaskImage, item: Found, classes: Sequence[str]) -> dict[int, Roi]:
         """The truth of each class that has one, by the class's index."""
         rois: dict[int, Roi] = {}
         for name, matcher in self._truths.items():
@@ -137,8 +135,7 @@ class Scorer:
                 rois |= dict(enumerate(_by_class(own, image, classes)))
             else:
                 rois[classes.index(name) if name else 0] = own
-        with ExitStack() as stack:
-            yield {index: stack.enter_context(roi.over(image)) for index, roi in rois.items()}
+        return rois
 
 
 def _by_class(roi: Roi, image: MaskImage, classes: Sequence[str]) -> list[Roi]:

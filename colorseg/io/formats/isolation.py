@@ -75,8 +75,8 @@ class _IsolatedRaster(Raster):
             self.header = replace(header, segment=(1, header.width))
 
     def decode(self, plane: int, window: Window, picks: Sequence[int]) -> tuple[Array, Mask | None]:
-        samples, step, present = self._helper.call("decode", self._scene, plane, window, picks)
-        return samples[..., ::step], present
+        samples, present = self._helper.call("decode", self._scene, plane, window, picks)
+        return samples, present
 
 
 class _Helper:
@@ -177,11 +177,9 @@ class _Server:
         self._scenes = vendor.open_scenes(path, self._stack)
         return [scene.header for scene in self._scenes]
 
-    def decode(self, scene: int, *arguments: Any) -> tuple[Array, int, Mask | None]:
-        """A reversed view of BGR samples travels as it is stored, with a step of -1."""
+    def decode(self, scene: int, *arguments: Any) -> tuple[Array, Mask | None]:
         samples, present = self._scenes[scene].decode(*arguments)
-        step = -1 if samples.strides[-1] < 0 else 1
-        return np.ascontiguousarray(samples[..., ::step]), step, present
+        return np.ascontiguousarray(samples), present
 
     def close(self) -> None:
         self._scenes = []

@@ -16,26 +16,16 @@ def pack(values: Array) -> Array:
     if values.flags.c_contiguous or values.strides[-2:] == (3 * size, size):
         return np.ascontiguousarray(values)
     if values.ndim != 3 or values.size < 3 * _WORTH_A_KERNEL:
-        return interleave([values[..., channel] for channel in range(3)])
+        return interleave(np.unstack(values, axis=-1))
     out = np.empty(values.shape, values.dtype)
-    if values.strides[-2:] == (3 * size, -size):
-        _swap_red_and_blue(values[..., ::-1].ravel(), out.ravel())
-    else:
-        is_transposed = abs(values.strides[0]) < abs(values.strides[1])
-        columns = _CACHED_COLUMNS if is_transposed else len(out[0])
-        _gather(values, out.reshape(len(out), -1), columns)
+    is_transposed = abs(values.strides[0]) < abs(values.strides[1])
+    _gather(values, out.reshape(len(out), -1), _CACHED_COLUMNS if is_transposed else len(out[0]))
     return out
 
 
 @Kernel
-def _swap_red_and_blue(bgr: Array, rgb: Array) -> None:
-    for i in range(len(rgb) // 3):
-        rgb[3 * i], rgb[3 * i + 1], rgb[3 * i + 2] = bgr[3 * i + 2], bgr[3 * i + 1], bgr[3 * i]
-
-
-@Kernel
 def _gather(values: Array, rows: Array, columns: int) -> None:
-    """Copy (h, w, 3) to (h, 3 * w), in bands of so many `columns`."""
+    """Copy (h, w, 3) to (h, 3 * w), in bands of so many `columns`. NumPy is slow to turn one."""
     for band in range((values.shape[1] + columns - 1) // columns):  # a variable step could raise
         left = band * columns
         for y in range(len(values)):

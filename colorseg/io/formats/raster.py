@@ -1,6 +1,5 @@
 """What every image format provides: stored samples by window, and what they mean."""
 
-import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -101,20 +100,10 @@ def pick(samples: Array, picks: Sequence[int]) -> Array:
     return interleave([samples[..., index] for index in picks])
 
 
-def copy_of_map(view: Array, memory: mmap.mmap) -> Array:
-    """Copy a view of a mapped file, and release its pages, which would else count as our memory."""
-    step = -1 if view.strides[-1] < 0 else 1  # BGR stays as it is stored, for a fast copy
-    copy = np.array(view[..., ::step], order="C")
-    memory.madvise(mmap.MADV_DONTNEED)
-    return copy[..., ::step]
-
-
 def interleave(channels: Sequence[Array]) -> Array:
     """A contiguous (..., n) copy of n channels. Several times faster than fancy indexing."""
     out = np.empty((*channels[0].shape, len(channels)), channels[0].dtype)
-    for index, channel in enumerate(channels):
-        out[..., index] = channel
-    return out
+    return np.stack(channels, axis=-1, out=out)
 
 
 def full_scale_of(bits: int, dtype: np.dtype[Any]) -> int | None:

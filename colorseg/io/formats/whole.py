@@ -7,7 +7,6 @@ it cuts 16-bit PNG to 8 bits, passes a JPEG that lacks data, and is slower.
 import importlib
 import io
 import logging
-import re
 import struct
 import warnings
 from typing import Any
@@ -97,8 +96,8 @@ def _palette(image: Any) -> Array:
 
 def _decode(data: bytes, image: Any) -> tuple[Array, int | None]:
     """The samples, and the value of white if that is less than their type holds."""
-    if image.format == "BMP":
-        return _bmp_samples(data, image), None
+    if image.format == "BMP" and image.mode != "RGB":  # `bmp_decode` makes a 1-bit mask RGB
+        return np.asarray(image), None
     if image.format == "JPEG":
         frame = jpeg.read_frame(data)
         samples = jpeg.decode(data, frame, scan_offset=image.fp.tell())
@@ -106,20 +105,6 @@ def _decode(data: bytes, image: Any) -> tuple[Array, int | None]:
     import imagecodecs
 
     samples = getattr(imagecodecs, f"{image.format.lower()}_decode")(data)
-    is_deep_avif = image.format == "AVIF" and samples.dtype == np.uint16
-    return samples, full_scale_of(_avif_bits(data), samples.dtype) if is_deep_avif else None
-
-
-def _bmp_samples(data: bytes, image: Any) -> Array:
-    """A view of the usual 24-bit rows, where Pillow found them. Its own decoding is far slower."""
-    if image.tile[0].codec_name != "raw" or image.tile[0].args[0] != "BGR":
-        return np.asarray(image)
-    _, _, offset, (_, row_bytes, direction) = image.tile[0]
-    shape = image.height, image.width, 3
-    return np.ndarray(shape, np.uint8, data, offset, (row_bytes, 3, 1))[::direction, :, ::-1]
-
-
-def _avif_bits(data: bytes) -> int:
-    """10 or 12, which neither library tells: the `twelve_bit` flag of the AV1 configuration."""
-    flags = re.findall(rb"av1C\x81.(.)", data, re.DOTALL)
-    return 12 if any(flag[0] & 0x20 for flag in flags) else 10
+    if image.format == "AVIF":
+        return samples, full_scale_of(imagecodecs.avif_info(data)["bitspersample"], samples.dtype)
+    return samples, None

@@ -11,10 +11,7 @@ from pathlib import Path
 from colorseg.errors import ColorsegError, blame
 from colorseg.io.json_file import read_json
 from colorseg.io.regions import geojson, labelme
-from colorseg.io.regions.region import (
-    MOST_PARTS,
-    listed,
-)
+from colorseg.io.regions.region import MOST_PARTS, listed
 from colorseg.io.regions.shapes import Drawing, Shape
 
 SUFFIXES = {".roi", ".zip", ".geojson", ".json"}

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -52,49 +53,21 @@ class Region(ABC):
 
 
 class Union(Region):
-    """The pixels that lie in any of several regions."""
+    """The pixels that lie in any of several regions, and not in `removed`. Parts stay whole."""
 
-    def __init__(self, regions: Sequence[Region]) -> None:
-        self._regions, self.grain = regions, regions[0].grain
+    def __init__(self, regions: Sequence[Region], removed: Region | None = None) -> None:
+        self._regions, self._removed, self.grain = regions, removed, regions[0].grain
         self.frame = enclosing([region.frame for region in regions])
-        self.warnings = tuple(warning for region in regions for warning in region.warnings)
+        self.warnings = tuple(
+            w for region in (*regions, removed) if region for w in region.warnings
+        )
 
     def read(self, plane: int, window: Window) -> Mask:
-        inside = np.zeros(window.shape, bool)
-        for region in self._regions:
-            inside |= region.read(plane, window)
-        return inside
+        inside = reduce(np.logical_or, (region.read(plane, window) for region in self._regions))
+        return inside & ~self._removed.read(plane, window) if self._removed else inside
 
     def parts(self) -> list[Part]:
         return [part for region in self._regions for part in region.parts()]
-
-    def read_parts(self, plane: int, window: Window) -> Iterator[Piece]:
-        first = 0
-        for region in self._regions:
-            for index, crop, inside in region.read_parts(plane, window):
-                yield first + index, crop, inside
-            first += len(region.parts())
-
-
-class Difference(Region):
-    """The pixels of one region that do not lie in another."""
-
-    def __init__(self, kept: Region, removed: Region) -> None:
-        self._kept, self._removed = kept, removed
-        self.frame, self.grain = kept.frame, kept.grain
-        self.warnings = kept.warnings + removed.warnings
-
-    def read(self, plane: int, window: Window) -> Mask:
-        return self._kept.read(plane, window) & ~self._removed.read(plane, window)
-
-    def parts(self) -> list[Part]:
-        def cut(part: Part) -> Part:
-            def read(plane: int, window: Window) -> Mask:
-                return part.read(plane, window) & ~self._removed.read(plane, window)
-
-            return replace(part, read=read)
-
-        return [cut(part) for part in self._kept.parts()]
 
 
 def enclosing(windows: Sequence[Window]) -> Window:

@@ -9,7 +9,7 @@ from colorseg.errors import FileError
 from colorseg.io.formats.planes import Planes
 from colorseg.io.formats.search import Found
 from colorseg.io.regions.matching import Matcher
-from colorseg.io.regions.region import Difference, Region
+from colorseg.io.regions.region import Region, Union
 from colorseg.io.regions.roi import Roi, Rois, parse_rois, union
 
 log = logging.getLogger(__name__)
@@ -89,4 +89,4 @@ class Within:
         height, width = image.frame.shape
         whole = [Roi.parse((0, 0, width, height))] if self.outside else []
         with union(self.inside or whole, image) as kept, union(self.outside, image) as removed:
-            yield Difference(kept, removed) if kept and removed else kept
+            yield Union([kept], removed) if kept and removed else kept

@@ -13,7 +13,7 @@ import numpy as np
 from colorseg.core.arrays import Array
 from colorseg.errors import ColorsegError
 from colorseg.io.formats import pixel_size
-from colorseg.io.formats.raster import Header, Raster, copy_of_map, full_scale_of, pick
+from colorseg.io.formats.raster import Header, Raster, full_scale_of, interleave
 from colorseg.io.formats.truncation import check_not_zero_filled
 from colorseg.tiles import Window
 
@@ -88,7 +88,9 @@ class LifRaster(Raster):
 
     def decode(self, plane: int, window: Window, picks: Sequence[int]) -> tuple[Array, None]:
         place: Any = (*np.unravel_index(plane, self.header.stack), *window.within(self.frame))
-        return copy_of_map(pick(self._samples[place], picks), self._memory), None
+        samples = interleave([self._samples[place][..., index] for index in picks])
+        self._memory.madvise(mmap.MADV_DONTNEED)  # the pages would else count as our memory
+        return samples, None
 
 
 def _count(dimension: Element) -> int:

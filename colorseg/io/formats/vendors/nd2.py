@@ -12,14 +12,7 @@ import numpy as np
 from colorseg.core.arrays import Array
 from colorseg.errors import ColorsegError
 from colorseg.io.formats import pixel_size
-from colorseg.io.formats.raster import (
-    Header,
-    Raster,
-    check_decodable,
-    copy_of_map,
-    full_scale_of,
-    pick,
-)
+from colorseg.io.formats.raster import Header, Raster, check_decodable, full_scale_of, interleave
 from colorseg.tiles import Window
 
 
@@ -76,5 +69,7 @@ class Nd2Raster(Raster):
             frame = frame.reshape(*shape, 3)[..., ::-1]  # stored as blue, green, red
         else:
             frame = np.moveaxis(frame.reshape(-1, *shape), 0, -1)
-        samples = pick(frame[window.within(self.frame)], picks)
-        return copy_of_map(samples, memory) if isinstance(memory, mmap.mmap) else samples, None
+        samples = interleave([frame[window.within(self.frame)][..., index] for index in picks])
+        if isinstance(memory, mmap.mmap):
+            memory.madvise(mmap.MADV_DONTNEED)  # the pages would else count as our memory
+        return samples, None
