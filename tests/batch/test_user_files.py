@@ -18,6 +18,7 @@ import tifffile
 
 from colorseg.batch import memory, ownership
 from colorseg.cli import cli
+from colorseg.cores import cgroup_quotas
 from colorseg.io.formats.image import Reading
 from colorseg.io.outputs import atomic
 from tests.conftest import read_table, run
@@ -326,6 +327,28 @@ def test_the_drafts_of_dead_runs_are_removed(monkeypatch):
         os.utime(draft.file.fileno(), (0, 0))
         atomic.sweep("out")
         assert not os.listdir("out")
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "cores"),
+    [
+        ("0::/job/step", {"job/cpu.max": "250000 100000", "job/step/cpu.max": "max 100000"}, [3]),
+        ("0::/", {"cpu.max": "50000 100000"}, [1]),
+        ("0::/", {}, []),
+        (
+            "5:memory:/a\n4:cpu,cpuacct:/docker/a",
+            {"cpu/cpu.cfs_quota_us": "400000\n", "cpu/cpu.cfs_period_us": "100000\n"},
+            [4],
+        ),
+        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
+    ],
+)
+def test_cgroup_quotas(lab, groups, files, cores):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": groups, **files}.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    assert list(cgroup_quotas(lab)) == cores
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif"])
