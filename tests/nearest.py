@@ -4,8 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from colorseg.core.light.field import Light
 from colorseg.core.scene import Scene
 from colorseg.models import LEFT_OUT, Classified
+from colorseg.models.adaptation import Adaptable
+from colorseg.models.sizes import Sizes
 
 # The background, three classes, and a colour that is left out.
 COLOURS = np.array([(240, 240, 240), (130, 80, 40), (70, 90, 180), (60, 150, 60), (10, 10, 10)])
@@ -13,17 +16,24 @@ IGNORED = 4
 
 
 @dataclass(frozen=True, eq=False)
-class NearestColour:
+class NearestColour(Adaptable):
     classes: tuple = ("brown", "blue", "green")
     diameter: float | None = None
-    min_area: float | None = None
+    least_area: float | None = None
     sigma: float = 0.0
     training: dict = field(default_factory=dict)
 
     format_version, method, halo, threshold, thresholded = 1, "default", 0, 0.0, "dp"
     metrics, images, scene, typical_colours = ("dp",), (), Scene((), 240), COLOURS
 
-    reference = None
+    reference, light = None, Light()
+
+    @property
+    def sizes(self):
+        return Sizes.alike(len(self.classes), self.diameter, self.least_area)
+
+    def clearness(self, scores, thresholds):
+        return np.zeros(len(scores))
 
     def margins(self, levels, threshold):
         return np.empty((0, len(levels)))

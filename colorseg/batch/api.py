@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import closing
-from typing import Any
+from typing import Unpack
 
 from colorseg.batch.plan import Job, Task, make_tasks
 from colorseg.batch.run import run
@@ -21,14 +21,13 @@ from colorseg.io.regions import RoiLike, Rois, Within
 from colorseg.measure.table import Row
 from colorseg.models import Model
 from colorseg.models.file import load_model, model_hash
-from colorseg.pipeline.detection import parse_regions
-from colorseg.pipeline.settings import Command, Settings, features_of, listed
+from colorseg.pipeline.options import ImageOptions, Options, listed
+from colorseg.pipeline.recipe import Command, Recipe
+from colorseg.pipeline.run import parse_regions
 from colorseg.spool import Spool
 
 Path = str | os.PathLike[str]
 OnImage = Callable[[list[Row], int], object]
-
-_TRANSFORM_SETTINGS = ("bit_depth", "channels", "pixel_size", "light", "flat")
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +39,6 @@ def run_batch(
     output: Path,
     *,
     metric: str | Sequence[str] = "dp",
-    save: str | Sequence[str] = (),
     preview: bool = False,
     table: Path | None = None,
     objects: Path | None = None,
@@ -58,7 +56,7 @@ def run_batch(
     shard: tuple[int, int] | None = None,
     scheduler: str | None = None,
     on_image: OnImage | None = None,
-    **settings: Any,
+    **options: Unpack[Options],
 ) -> Counter[str]:
     """Run `transform` or `detect` on files, in bounded memory. What is done is not done again.
 
@@ -70,7 +68,7 @@ def run_batch(
         shard: (I, N), as `--shard I/N`.
         on_image: Called as each image is finished, with its rows and the number of images. In a
             `dry_run`, an image that would be done has one row: `pending`, without a message.
-        settings: The options that change the results, such as `min_area` or `pixel_size`.
+        options: Those that change the results, such as `min_area` or `pixel_size`.
 
     The other keywords are the options of the command; see docs/commands.md.
 
@@ -82,26 +80,23 @@ def run_batch(
         counts = colorseg.run_batch("detect", "model.json", "slides", "masks", table="areas.csv")
         assert not counts["failed"]
     """
-    for_detect = {"save": save, "objects": objects, "report": report, "regions": regions}
-    _check_usage(command, settings | for_detect, jobs, shard)
+    for_detect = {"objects": objects, "report": report, "regions": regions}
+    _check_usage(command, for_detect | options, jobs, shard)
     summaries = _summaries(table, objects, report)
-    model_file, flat_file = _path_of(model), _path_of(settings.get("flat"))
+    model_file, flat_file = _path_of(model), _path_of(options.get("flat"))
     if flat_file:
-        settings["flat"] = flat_file = os.path.realpath(flat_file)  # for other processes
-    folder, chosen = os.path.realpath(output), Settings(**settings)
-    saved = listed(metric if command == "transform" else save)
+        options["flat"] = flat_file = os.path.realpath(flat_file)  # for other processes
+    if command == "transform":
+        options["save"] = metric
+    folder = os.path.realpath(output)
     loaded = load_model(model) if isinstance(model, str | os.PathLike) else model
     with blame(model_file or "model"):
-        classifier = chosen.classifier(loaded)
-        features_of(classifier, command, saved)
-    limit, region_roi = Within.parse(within, outside).resolved(), parse_regions(regions, chosen)
+        recipe = Recipe.from_options(loaded, command, **options)
+    limit, region_roi = Within.parse(within, outside).resolved(), parse_regions(regions, recipe)
     job = Job(
-        command,
-        classifier,
+        recipe,
         model_hash(loaded),
         folder,
-        saved,
-        chosen,
         limit.seen_from(folder),
         region_roi.seen_from(folder) if region_roi else None,
         preview=preview or bool(report),
@@ -136,7 +131,7 @@ def _check_usage(
         is_given = not (
             value is None or value is False or (isinstance(value, Sized) and not len(value))
         )
-        if command == "transform" and is_given and name not in _TRANSFORM_SETTINGS:
+        if command == "transform" and is_given and name not in ImageOptions.__annotations__:
             raise UsageError(f"{name} is for detect, not for transform")
     if jobs is not None and jobs < 1:
         raise UsageError("--jobs must be 1 or more")

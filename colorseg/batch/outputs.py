@@ -16,9 +16,7 @@ from colorseg.io.outputs.outlines import OutlineWriter
 from colorseg.io.outputs.record import Record
 from colorseg.io.outputs.tiff_writer import FloatWriter, Layout, MaskWriter, ObjectLabelWriter
 from colorseg.measure.table import Row
-from colorseg.pipeline.detection import Detection, detect_image
-from colorseg.pipeline.settings import features_of
-from colorseg.pipeline.stream import Pipeline, transform_image
+from colorseg.pipeline.run import run_image, set_up
 from colorseg.plots.feature_preview import FeaturePreview
 from colorseg.plots.mask_preview import MaskPreview
 from colorseg.plots.report_views import ReportPreview
@@ -37,17 +35,17 @@ Files = dict[str, IO[bytes]]  # by the ending of their names
 
 def output_files(job: Job) -> dict[str, Opener]:
     """By the end of each file's name, after the stem. The first is the main one."""
-    classes, features = job.model.classes, features_of(job.model, job.command, job.save)
+    classes, features = job.model.classes, job.recipe.features
     files: dict[str, Opener] = {}
-    if job.command == "detect":
+    if has_mask := job.recipe.command == "detect":
         files[MaskWriter.ending(classes)] = partial(MaskWriter, classes=classes)
     for feature in features:
         files[FloatWriter.ending(feature, classes)] = partial(FloatWriter, feature=feature)
-    if "labels" in job.save:
+    if "labels" in job.recipe.save:
         files[ObjectLabelWriter.ENDING] = ObjectLabelWriter
-    if "outlines" in job.save:
+    if "outlines" in job.recipe.save:
         files[OutlineWriter.ENDING] = OutlineWriter
-    if job.preview and job.command == "detect":
+    if job.preview and has_mask:
         files[MaskPreview.ending(classes)] = partial(
             ReportPreview if job.report else MaskPreview, model=job.model
         )
@@ -68,27 +66,22 @@ def write_outputs(
     """
     with ExitStack() as stack:
         image = stack.enter_context(
-            open_within_budget(task.source, job.settings.reading, workers.count)
+            open_within_budget(task.source, job.recipe.reading, workers.count)
         )
-        image = job.settings.prepared(image, job.model)
-        within = stack.enter_context(task.within.over(image))
         if image.pixels > _LARGE and workers.pool:
             stack.enter_context(_one_large_image)
         elif share > 1:
             workers = workers_for(image.pixels, replace(workers, count=share))
         else:
             workers = workers.serial()
+        pipeline = stack.enter_context(
+            set_up(job.recipe, image, workers, task.within, task.regions)
+        )
         notes = {"colorseg_model": job.model_hash, "colorseg_settings": json.dumps(job.described)}
-        size, scratch = job.settings.pixel_size_of, os.path.dirname(task.stem)
-        layout = Layout(image, size, notes, scratch, stack.enter_context(ExitStack()))
+        size, scratch = job.recipe.pixel_size_of, os.path.dirname(task.stem)
+        layout = Layout(pipeline.image, size, notes, scratch, stack.enter_context(ExitStack()))
         openers = output_files(job)
         outputs = [openers[ending](file, layout) for ending, file in files.items()]
-        pipeline = Pipeline(image, job.model, job.settings, outputs, workers, within)
-        if job.command == "transform":
-            return transform_image(pipeline), {}
-        detection = stack.enter_context(
-            Detection.of(pipeline, task.regions, layout.band_rows, scratch)
-        )
         indices = {
             ending: output.index
             for ending, output in zip(files, outputs, strict=True)
@@ -96,6 +89,7 @@ def write_outputs(
         }
         if job.objects and job.main_ending in files:
             objects = ObjectTableWriter(files[job.main_ending], layout)
-            pipeline = replace(pipeline, outputs=[*outputs, objects])
+            outputs.append(objects)
             indices[job.main_ending] = objects.index
-        return detect_image(pipeline, detection), indices
+        pipeline = replace(pipeline, outputs=outputs, band_rows=layout.band_rows, scratch=scratch)
+        return run_image(pipeline), indices

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -19,28 +19,29 @@ from colorseg.io.formats.search import Found
 from colorseg.io.outputs import record
 from colorseg.io.outputs.files_in_use import FilesInUse
 from colorseg.io.regions import Matcher, Roi, Within
-from colorseg.models import Classifier
-from colorseg.pipeline.detection import regions_for
-from colorseg.pipeline.settings import Command, Settings
+from colorseg.models import Classifier, migrate
+from colorseg.pipeline.recipe import Recipe
+from colorseg.pipeline.run import regions_for
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
     """The same for every image. Paths are absolute, so that another machine can use them."""
 
-    command: Command
-    model: Classifier
+    recipe: Recipe
     model_hash: str
     folder: str
-    save: tuple[str, ...]  # the values of --metric or --save
-    settings: Settings
-    within: str | None = None  # the ROI's name, for the recipe
+    within: str | None = None  # the ROI's name, for `recipe_name`
     regions: str | None = None  # likewise
     preview: bool = False
     objects: bool = False
     report: bool = False
     overwrite: bool = False
     min_age: float = 0
+
+    @property
+    def model(self) -> Classifier:
+        return self.recipe.model
 
     @cached_property
     def endings(self) -> tuple[str, ...]:
@@ -55,35 +56,31 @@ class Job:
     @cached_property
     def described(self) -> dict[str, Any]:
         """Every setting that a result depends on."""
-        rois = {"within": self.within, "regions": self.regions}
-        return self.settings.described(self.command, self.model) | rois
+        return self.recipe.described() | {"within": self.within, "regions": self.regions}
 
     @cached_property
-    def recipe(self) -> str:
-        """A short name for the model and the settings together. It leaves out what is not set."""
-        settings = {name: value for name, value in self.described.items() if value is not None}
-        text = json.dumps([self.command, self.model_hash, settings], sort_keys=True)
+    def recipe_name(self) -> str:
+        """A short name for the model and the settings together: the table's column `recipe`."""
+        return self._name_of(self.described)
+
+    def _name_of(self, described: dict[str, Any]) -> str:
+        settings = {name: value for name, value in described.items() if value is not None}
+        text = json.dumps([self.recipe.command, self.model_hash, settings], sort_keys=True)
         return "cs-" + hashlib.sha256(text.encode()).hexdigest()[:12]
 
     def has_made(self, found: record.Record) -> bool:
-        """Whether an output is from this model and these settings."""
-        if found["recipe"] == self.recipe:
+        """Whether an output is from this model and these options, in this or an earlier release."""
+        if found["recipe"] == self.recipe_name:
             return True
-        if found["format_version"] > 1 or found["model"] != self.model_hash:
+        if found["format_version"] == 2:
+            least_area = self.model.sizes.least_areas[0]
+            settings = migrate.settings_in_format_2(self.described, least_area)
+            return bool(found["recipe"] == self._name_of(settings))
+        if found["format_version"] > 2 or found["model"] != self.model_hash:
             return False
-        # Format 1 hashed the settings as they were typed, such as "20px" for "20".
-        typed = dict(found["settings"])
-        within = typed.pop("within")
-        if within and within.startswith("ROI ") and within != self.within:
-            with suppress(FileError):
-                within = Roi.parse(within.removeprefix("ROI ")).name
-        settings = Settings(**typed)
-        command: Command = "detect" if "sigma" in typed else "transform"
-        model = settings.classifier(self.model)
-        old = replace(
-            self, command=command, model=model, settings=settings, within=within, regions=None
-        )
-        return old.recipe == self.recipe
+        command, options, within = migrate.options_of_format_1(found, self.within)
+        old = Job(Recipe.from_options(self.model, command, **options), self.model_hash, "", within)
+        return old.recipe_name == self.recipe_name
 
 
 class Task(NamedTuple):

@@ -11,6 +11,7 @@ from colorseg.batch.plan import Job, Task
 from colorseg.errors import ColorsegError
 from colorseg.io.outputs import record
 from colorseg.measure.table import Row, Status
+from colorseg.models import migrate
 
 _MASKS = ("_mask.tif", "_classes.tif")
 _CLOCK_SKEW = 60  # seconds by which a file server's clock may be ahead without a note
@@ -39,13 +40,15 @@ def inspect(job: Job, task: Task) -> State:
     main = records[job.main_ending]
     if main and job.objects and "objects" not in main:
         records[job.main_ending] = None
-    for ending, found in records.items():  # a finished output of format 1 is never made again
-        needs_views = job.report and ending.endswith("_preview.jpg")
-        if needs_views and found and found["format_version"] > 1 and "views" not in found:
+    previews = [ending for ending in records if ending.endswith("_preview.jpg")]
+    for ending in previews:
+        if job.report and (found := records[ending]) and migrate.lacks_views(found):
             records[ending] = None
     missing = [ending for ending, found in records.items() if found is None]
     if main and not missing:
-        return State(stamp, [], main["rows"])
+        return State(stamp, [], migrate.upgraded_rows(main))
+    if set(missing) - set(previews):  # so that the outputs agree, none stays under earlier rules
+        missing = [e for e, f in records.items() if not f or migrate.differs(f, job.recipe_name)]
     if job.min_age and _age(stamp) < job.min_age:
         if stamp[1] / 1e9 > time.time() + _CLOCK_SKEW:
             log.warning("%s: it is dated in the future; check the clock of its source", task.path)
@@ -128,6 +131,8 @@ def stale_outputs(job: Job, task: Task, stamp: list[int], written: Sequence[str]
         if found["stamp"][:2] != stamp[:2] or ending.replace("_preview.jpg", ".tif") in written:
             return True
         is_of_detect = "objects" in found["rows"][0]
-        return job.command == "detect" and is_of_detect and found["recipe"] not in recipes_of_masks
+        return (
+            job.main_ending in _MASKS and is_of_detect and found["recipe"] not in recipes_of_masks
+        )
 
     return [task.stem + e for e, found in records.items() if e not in _MASKS and is_stale(e, found)]

@@ -52,8 +52,8 @@ class Summary(NamedTuple):
 
 def with_all_columns(job: Job, task: Task, rows: list[Row]) -> list[Row]:
     """What is unknown is None."""
-    blank = dict.fromkeys(job.settings.columns(job.command)) | {"path": task.path}
+    blank = dict.fromkeys(job.recipe.columns) | {"path": task.path}
     return [
-        cast(Row, blank | dict(row) | {"recipe": job.recipe if "plane" in row else None})
+        cast(Row, blank | {"recipe": job.recipe_name if "plane" in row else None} | dict(row))
         for row in rows
     ]

@@ -41,6 +41,7 @@ class SummaryFiles:
         in_use: FilesInUse,
     ) -> None:
         self._job, self._tasks, self.wanted = job, tasks, wanted
+        self._own_names = {job.recipe_name}  # kept, as this run may replace the outputs with one
         for path, summary in wanted:
             in_use.add_written(path)
             target = os.path.realpath(path)
@@ -93,7 +94,7 @@ class SummaryFiles:
 
     def _has_other_recipe(self, path: str, recipes: set[str]) -> bool:
         """True only if that recipe's outputs are here. Each image then says so, and fails."""
-        others = recipes - {self._job.recipe}
+        others = recipes - self._own_names
         for task in self._tasks:
             if not others:
                 break
@@ -103,6 +104,7 @@ class SummaryFiles:
                     if not self._job.has_made(found):
                         return True
                     others.remove(found["recipe"])  # an earlier release's name for this recipe
+                    self._own_names.add(found["recipe"])
         if others:
             raise _refusal(path, "is from another model or other settings")
         return False

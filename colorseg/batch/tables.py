@@ -9,9 +9,9 @@ from colorseg.batch.summaries import Results, Summary
 from colorseg.errors import FileError, blame
 from colorseg.io import text
 from colorseg.io.outputs import record
-from colorseg.io.outputs.object_table import read_objects
 from colorseg.measure.objects import BASIC_COLUMNS, NAME_COLUMNS
 from colorseg.measure.table import DETECT_COLUMNS
+from colorseg.models.migrate import read_objects
 
 _SUFFIXES = (".csv", ".tsv", ".tab")
 
@@ -21,14 +21,14 @@ def _delimiter(path: str) -> str:
 
 
 def _write_table(file: TextIO, path: str, job: Job, results: Results) -> None:
-    names = job.settings.columns(job.command)
+    names = job.recipe.columns
     writer = csv.writer(file, delimiter=_delimiter(path))
     writer.writerow(names)
     writer.writerows(text.cells(row, names) for _, rows in results for row in rows)
 
 
 def _write_objects(file: TextIO, path: str, job: Job, results: Results) -> None:
-    names = ("path", *BASIC_COLUMNS, "recipe", *job.settings.later_object_columns())
+    names = ("path", *BASIC_COLUMNS, "recipe", *job.recipe.later_object_columns)
     writer = csv.writer(file, delimiter=_delimiter(path))
     writer.writerow(names)
     for task, rows in results:

@@ -35,7 +35,7 @@ def process(job: Job, task: Task, workers: Workers, share: int) -> list[Row] | N
                 "colorseg": __version__,
                 "model": job.model_hash,
                 "settings": job.described,
-                "recipe": job.recipe,
+                "recipe": job.recipe_name,
                 "input": task.link,
                 "stamp": stamp,
                 "rows": rows,
@@ -47,7 +47,7 @@ def process(job: Job, task: Task, workers: Workers, share: int) -> list[Row] | N
                     os.unlink(path)
             for ending in reversed(missing):
                 drafts[ending].commit()
-            return rows
+            return rows if job.main_ending in missing else inspect(job, task).rows
     except Busy:
         return None
     except FileError as error:

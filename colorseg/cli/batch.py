@@ -16,7 +16,7 @@ from colorseg.io.text import one_line
 if TYPE_CHECKING:
     from colorseg.batch.api import OnImage
     from colorseg.measure.table import Row
-    from colorseg.pipeline.settings import Command
+    from colorseg.pipeline.recipe import Command
 
 
 def _shard(text: str) -> tuple[int, int]:

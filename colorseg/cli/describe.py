@@ -34,11 +34,14 @@ def say_quality(model: Classifier) -> None:
         say(f"Of the pixels marked {name}, {share:.0%} are classified as {name}")
     if separation := report.get("separation"):
         say(f"Separation of object and background: {separation:.1f} standard deviations")
-    if model.diameter:
-        say(
-            f"Objects are about {model.diameter:g} pixels across. Defaults of detect: "
-            f"--sigma {model.sigma:g} --min-area {model.min_area or 0:g}"
-        )
+    sizes = zip(model.classes, model.sizes.diameters, model.sizes.least_areas, strict=True)
+    for name, diameter, least_area in sizes:
+        if diameter:
+            objects = "Objects" if len(model.classes) == 1 else f"Objects of {name}"
+            faint = f"; faint ones count from an area of {least_area:g}" if least_area else ""
+            say(f"{objects} are about {diameter:g} pixels across{faint}")
+    if any(model.sizes.diameters):
+        say(f"Default of detect: --sigma {model.sigma:g}")
     for warning in report.get("warnings", []):
         say(f"colorseg: warning: {warning}")
 

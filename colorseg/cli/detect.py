@@ -6,20 +6,12 @@ from colorseg.cli import batch, options
 from colorseg.cli.command import Command
 
 
-def _threshold(text: str) -> float | str:
-    """Other text is passed on, for the settings to accept "isodata" and refuse the rest."""
-    try:
-        return float(text)
-    except ValueError:
-        return text
-
-
 @click.command("detect", cls=Command)
 @options.model("The model, from mark, fit or train-weights.")
 @click.option(
     "--threshold",
-    type=_threshold,
-    metavar="VALUE|isodata",
+    multiple=True,
+    metavar="[CLASS=]VALUE",
     help="With a model from fit, lower finds more. In colour levels; try -10 or 10. With one from "
     "train-weights, higher finds more. isodata cuts each image by its own histogram, even an "
     "empty one. Default: the model's.",
@@ -46,18 +38,25 @@ def _threshold(text: str) -> float | str:
 )
 @click.option(
     "--diameter",
-    metavar="LENGTH",
+    multiple=True,
+    metavar="[CLASS=]LENGTH",
     help="The diameter of a typical object, for --split: in pixels, or such as 8um. Lower splits "
     "more. Default: the model's.",
 )
 @click.option(
     "--min-area",
-    metavar="AREA",
-    help="Drop smaller objects: in pixels, or such as 20um2 or 0.5mm2. 0 keeps every speck. "
-    "Default: the model's, or with --split a tenth of a typical object.",
+    multiple=True,
+    metavar="[CLASS=]AREA",
+    help="Drop smaller objects from the mask: in pixels, or such as 20um2 or 0.5mm2. 0 counts "
+    "every speck. Default: drop nothing, but do not count faint specks.",
 )
-@click.option("--max-area", metavar="AREA", help="Drop larger objects.")
-@click.option("--exclude-edges", is_flag=True, help="Drop objects that touch the image's border.")
+@click.option("--max-area", multiple=True, metavar="[CLASS=]AREA", help="Drop larger objects.")
+@click.option(
+    "--exclude-edges",
+    is_flag=True,
+    help="Drop objects that touch the image's border, transparent pixels, or what --within and "
+    "--outside leave out.",
+)
 @options.roi("--regions", "Measure each annotation, or each value of a label image, separately.")
 @click.option(
     "--grid",
@@ -109,6 +108,9 @@ def command(**keywords: Any) -> None:
     INPUT is an image, a folder, or - for paths on standard input. The mask of a.jpg is
     DIR/a_mask.tif, or with several classes DIR/a_classes.tif. Repeating the command does only what
     is new or changed.
+
+    An option with [CLASS=] may be given once for each class, and once without a class for the
+    others.
 
     \b
     Example:

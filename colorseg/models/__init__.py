@@ -27,7 +27,7 @@ READERS: dict[str, Callable[[Json], Model]] = {
     "weights": _weights_from_json,
     "fusion": FusionModel.from_json,
 }
-NEWEST_FORMAT = 2  # the highest `format_version` of any kind
+NEWEST_FORMAT = 3  # the highest `format_version` of any kind
 
 __all__ = [
     "LARGEST_SIGMA",

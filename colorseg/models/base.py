@@ -1,18 +1,36 @@
 """What the pipeline needs of a model that classifies pixels."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol, Self
 
 from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
+from colorseg.core.light.field import Light, View
 from colorseg.core.objects import runs
 from colorseg.core.scene import Scene
+from colorseg.io.formats.image import Image
+from colorseg.io.formats.pixel_size import Size
 from colorseg.models.default.reference import Reference
 from colorseg.models.fields import Json as Json
+from colorseg.models.sizes import Sizes
 
 LEFT_OUT = runs.LEFT_OUT  # 255: an ignored or foreign colour, treated like a transparent pixel
 
 Origin = tuple[int, int]  # the row and column, in its plane, of a block's first pixel
+Threshold = float | tuple[float, ...]  # for all object classes, or for each
+
+
+class Review(NamedTuple):
+    """How a plane compares with the training images. It is empty if no pixel counts."""
+
+    warnings: Sequence[str] = ()
+    bright: float | None = None  # see `scene.brightness`
+    unexplained: float | None = None
+    drift: float | None = None
+    exposure: float | None = None
+
+
+Check = Callable[[View, Threshold | None], Review]  # of some of the pixels that count
 
 
 @dataclass(frozen=True)
@@ -29,7 +47,7 @@ class Classified:
 
 
 class Saved(Protocol):
-    """What a model file holds. `classifiers.READERS` has the `from_json` of each kind."""
+    """What a model file holds. `models.READERS` has the `from_json` of each kind."""
 
     @property
     def format_version(self) -> int: ...
@@ -85,12 +103,11 @@ class Classifier(Saved, Protocol):
         """The float images that `detect --save` can write."""
 
     @property
-    def diameter(self) -> float | None:
-        """The typical diameter of the training objects in pixels, if it was learnt."""
+    def sizes(self) -> Sizes: ...
 
     @property
-    def min_area(self) -> float | None:
-        """The default of `--min-area` in pixels, if it was learnt."""
+    def light(self) -> Light:
+        """What `classify` and `features` undo: that of the plane, after `adapt`."""
 
     @property
     def scene(self) -> Scene:
@@ -98,16 +115,24 @@ class Classifier(Saved, Protocol):
 
     @property
     def reference(self) -> Reference | None:
-        """Their light and gamut. A model that has them has a field `light`, which it undoes."""
+        """Their light and gamut, if the model corrects the light."""
 
     @property
     def typical_colours(self) -> Floats:
         """Levels (n, 3) of the objects and the background, which set the scale of previews."""
 
+    def adapt(
+        self, image: Image, plane: int, pixel_size: Size = None, fixed_light: bool = False
+    ) -> tuple[Self, Check]:
+        """The model under a plane's light and at its pixel size, and the check for its warnings.
+
+        The check comes later, as only the stream of the plane shows which pixels count.
+        """
+
     def classify(
         self,
         pixels: Pixels,
-        threshold: float,
+        threshold: Threshold,
         images: Collection[str] = (),
         origin: Origin = (0, 0),
     ) -> Classified:
@@ -118,9 +143,12 @@ class Classifier(Saved, Protocol):
     ) -> FloatImage:
         """One of `metrics`, or `thresholded`, for `classes[index]`. Metrics need no halo."""
 
-    def margins(self, levels: Array, threshold: float) -> Array:
+    def margins(self, levels: Array, threshold: Threshold) -> Array:
         """How far colours (n, 3) lie inside each class, as (classes, n), without any smoothing.
 
         It is 0 at the threshold, and beyond ±1 a colour is clear of it. A model whose masks do not
         follow from colours alone returns no rows.
         """
+
+    def clearness(self, scores: Array, thresholds: Array) -> Array:
+        """Scores of `classify`, each with its class's threshold, on the scale of `margins`."""

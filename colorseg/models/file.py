@@ -8,7 +8,7 @@ import re
 from colorseg.errors import ColorsegError, blame
 from colorseg.io.json_file import read_json
 from colorseg.io.outputs.atomic import write_once
-from colorseg.models import NEWEST_FORMAT, READERS, Model, fields
+from colorseg.models import NEWEST_FORMAT, READERS, Model, fields, migrate
 
 _LARGEST = 64 << 20
 
@@ -28,7 +28,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
             raise ColorsegError(
                 f"format_version {data['format_version']} is from a newer colorseg; upgrade"
             )
-        model = READERS[fields.choice(data, "kind", *READERS, required=True)](data)
+        read = READERS[fields.choice(data, "kind", *READERS, required=True)]
+        model = read(migrate.upgraded_model(data))
         json.dumps(model.training, allow_nan=False)  # `model_hash` must be able to write it
     return model
 
@@ -40,6 +41,7 @@ def model_hash(model: Model) -> str:
 
 def to_bytes(model: Model) -> bytes:
     data = {"format_version": model.format_version, **model.to_json(), "training": model.training}
+    data = migrate.stored_model(data)
     text = json.dumps(data, indent=2, allow_nan=False, default=lambda array: array.tolist())
     # A list of numbers goes on one line. Strings hold no raw line break, so none is touched.
     return re.sub(

@@ -16,6 +16,7 @@ from colorseg.models.bayes.fit import fit_published
 from colorseg.models.default.alignment import reference_of, undo_light_in_place, with_margins
 from colorseg.models.default.learning import Colour, Learnt, learn
 from colorseg.models.default.review import review
+from colorseg.models.sizes import Sizes
 from colorseg.sampling.classes import Classes
 from colorseg.sampling.sample import POINTS, Sample, Training
 from colorseg.sampling.sources import Images, describe
@@ -102,7 +103,7 @@ def fit_default(
         reference_of(sample, palette, seen),
         Scene.fit(step * x, boundary.label(to_roots(x)), sample.floor, sample.storage),
         sigma,
-        *smoothing.object_sizes(crops, len(classes.objects)),
+        Sizes.alike(len(classes.objects), *smoothing.object_sizes(crops, len(classes.objects))),
     )
     margins = model.margins(step * to_levels(learnt.scene.colours), 0)
     report = {

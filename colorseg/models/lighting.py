@@ -6,7 +6,7 @@ import numpy as np
 
 from colorseg.core.light.field import Light, View
 from colorseg.core.light.palette import Palette
-from colorseg.models import Classifier
+from colorseg.models.base import Classifier
 
 TRUSTED_EXPOSURE, TRUSTED_IMBALANCE = 2.0, 1.5  # factors; a larger correction gets a warning
 TRUSTED_SLOPE = 0.25  # of the shading's logarithm, from the centre to a side

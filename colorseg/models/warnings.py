@@ -7,7 +7,7 @@ import numpy as np
 from colorseg.core.arrays import Array
 from colorseg.core.classes.colours import to_roots
 from colorseg.core.light.field import CLIPPED
-from colorseg.models import Classifier
+from colorseg.models.base import Classifier
 from colorseg.models.default.reference import Reference
 
 MOST_FOREIGN = 0.03  # of the pixels; they could be specimen that training never saw

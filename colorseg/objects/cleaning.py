@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from colorseg.core.arrays import Mask
+from colorseg.core.arrays import Floats, Mask
 from colorseg.core.objects.components import Components
 from colorseg.core.objects.runs import LEFT_OUT, Runs, merge
 from colorseg.objects.bands import Band
@@ -44,14 +44,14 @@ def fill_holes(stream: Iterable[Band], frame: Window, folder: str | None) -> Ite
             yield replace(item.band, runs=merge([objects[index], runs]))
 
 
-def absorb_specks(stream: Iterable[Band], min_area: int, folder: str | None) -> Iterator[Band]:
-    """Give the pixels of objects under `min_area` to the class that lies on both their sides.
+def absorb_specks(stream: Iterable[Band], min_areas: Floats, folder: str | None) -> Iterator[Band]:
+    """Give the pixels of objects under `min_areas` to the class that lies on both their sides.
 
     Otherwise each speck of lesion that is too small to count would leave a hole in its leaf.
     """
     for item in complete(label(stream), folder):
         runs = item.band.runs
-        is_speck = (item.components["area"] < min_area)[item.labels]
+        is_speck = (item.components["area"] < min_areas[item.components["label"] - 1])[item.labels]
         specks, others = np.flatnonzero(is_speck), np.flatnonzero(~is_speck)
         if len(specks) and len(others):
             joined = (runs["row"][1:] == runs["row"][:-1]) & (

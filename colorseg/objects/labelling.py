@@ -106,7 +106,7 @@ class Numbering:
         self._firsts, self._numbers = np.empty(0, np.int64), np.empty(0, np.int64)  # still open
 
     def number(self, item: Labelled, kept: Mask) -> tuple[Components, Runs]:
-        """The `kept` objects that begin in the next band, and its numbered runs of kept objects."""
+        """The `kept` objects that begin in the next band, and its runs; others' have number 0."""
         assert item.begun is not None
         objects = item.components.take(item.begun[kept[item.begun]])
         firsts = np.append(self._firsts, objects["first"])
@@ -119,4 +119,4 @@ class Numbering:
         self._numbers = own[still_open[once]]
         runs = item.band.runs
         runs["object"] = own[item.labels]
-        return objects, runs if kept.all() else runs.compress(kept[item.labels])
+        return objects, runs

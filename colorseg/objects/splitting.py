@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from colorseg.core.arrays import Integers
+from colorseg.core.arrays import Array, Floats, Integers
 from colorseg.core.objects import runs as rl
 from colorseg.core.objects import watershed
 from colorseg.core.objects.runs import Runs, Values
@@ -38,7 +38,11 @@ class PixelStore(Spool[Sequence[Values]]):
 
 
 def split(
-    stream: Iterable[Band], diameter: float, store: PixelStore, workers: Workers, folder: str | None
+    stream: Iterable[Band],
+    diameters: Floats,
+    store: PixelStore,
+    workers: Workers,
+    folder: str | None,
 ) -> Iterator[Band]:
     """Give the runs of each object a `piece` of their own, and the class that most of it has.
 
@@ -49,7 +53,7 @@ def split(
         item, shapes = gathered
         too_large = item.band.runs.compress(~fits_in_memory(item.components)[item.labels])
         too_large["piece"] = NOT_SPLIT
-        return replace(item.band, runs=too_large), _pieces(shapes, diameter, store)
+        return replace(item.band, runs=too_large), _pieces(shapes, diameters, store)
 
     whole = upwards(label(stream, by_class=False), folder)
     gathered = gather((item, np.ones(len(item.components), bool)) for item in whole)
@@ -60,24 +64,32 @@ def split(
         yield replace(band, runs=rl.merge([band.runs, *(runs[:end] for runs, end in ends)]))
 
 
-def _pieces(shapes: Shapes, diameter: float, store: PixelStore) -> Runs:
+def _pieces(shapes: Shapes, diameters: Floats, store: PixelStore) -> Runs:
     """The runs of whole objects in raster order, cut and numbered."""
     objects, counts = shapes.objects, np.diff(shapes.bounds)
-    sides = objects["bottom"] - objects["top"], objects["right"] - objects["left"]
-    may_be_several = watershed.may_be_several(*sides, diameter)
     shapes.runs["piece"] = np.repeat(np.arange(1, len(objects) + 1), counts)
+    own = diameters[_commonest_labels(shapes.runs, len(objects), len(diameters))[1:] - 1]
+    sides = objects["bottom"] - objects["top"], objects["right"] - objects["left"]
+    may_be_several = watershed.may_be_several(*sides, own)
     parts, count = [shapes.runs.compress(np.repeat(~may_be_several, counts))], len(objects)
     changed = [shapes.runs[:0]]
-    for strip in shapes.strips(watershed.margin(diameter), may_be_several):
-        runs, is_cut = watershed.separate(strip.runs, strip.shape, diameter)
-        rl.shift(runs, strip.dy[runs["object"]], strip.dx[runs["object"]])
-        runs["piece"] += count
-        count = int(runs["piece"].max())
-        parts.append(runs.compress(~is_cut))
-        changed.append(runs.compress(is_cut))
+    for diameter in np.unique(diameters).tolist():
+        for strip in shapes.strips(watershed.margin(diameter), may_be_several & (own == diameter)):
+            runs, is_cut = watershed.separate(strip.runs, strip.shape, diameter)
+            rl.shift(runs, strip.dy[runs["object"]], strip.dx[runs["object"]])
+            runs["piece"] += count
+            count = int(runs["piece"].max())
+            parts.append(runs.compress(~is_cut))
+            changed.append(runs.compress(is_cut))
     runs = rl.merge([*parts, store.summed(rl.join(changed))])
-    if len(runs) and (classes := int(runs["label"].max())) > runs["label"].min():
-        cells = runs["piece"] * np.int64(classes) + runs["label"] - 1
-        areas = np.bincount(cells, rl.lengths(runs), (count + 1) * classes).reshape(-1, classes)
-        runs["label"] = (areas.argmax(axis=1) + 1)[runs["piece"]]
+    runs["label"] = _commonest_labels(runs, count, len(diameters))[runs["piece"]]
     return runs
+
+
+def _commonest_labels(runs: Runs, pieces: int, classes: int) -> Array:
+    """By the number of each piece, the label that most of its pixels have."""
+    if classes == 1:
+        return np.ones(pieces + 1, np.int32)
+    cells = runs["piece"] * np.int64(classes) + runs["label"] - 1
+    areas = np.bincount(cells, rl.lengths(runs), (pieces + 1) * classes).reshape(-1, classes)
+    return np.asarray(areas.argmax(axis=1) + 1)

@@ -9,13 +9,14 @@ from functools import cached_property
 from typing import Any
 
 from colorseg.errors import blame
-from colorseg.io.formats.image import Image, open_image
+from colorseg.io.formats.image import Image, Reading, open_image
 from colorseg.io.formats.search import Found
 from colorseg.io.formats.window_cache import CachedPath, WindowCache
 from colorseg.io.regions import Matcher, Region, Roi, Within
 from colorseg.models import ClassModel
 from colorseg.models.fit import fit
-from colorseg.pipeline.settings import Settings
+from colorseg.pipeline.options import ImageOptions
+from colorseg.pipeline.recipe import Recipe
 from colorseg.sampling.sources import as_inputs
 
 
@@ -53,9 +54,9 @@ class Inputs:
         jobs: int | None = None,
     ) -> None:
         self.found: list[Found] = as_inputs(paths)
-        self.settings = Settings(bit_depth=bit_depth, channels=channels, flat=flat)
+        self.reading = Reading(bit_depth, channels)
         self.jobs = jobs
-        self._options = {"bit_depth": bit_depth, "channels": channels, "flat": flat}
+        self._options: ImageOptions = {"bit_depth": bit_depth, "channels": channels, "flat": flat}
         self._limits = {
             name: {text: Matcher(Roi.parse(text), self.found) for text in texts}
             for name, texts in (("within", within), ("outside", outside))
@@ -74,10 +75,12 @@ class Inputs:
         """An image as it is stored, and the pixels of it that count."""
         item = self.found[index]
         with ExitStack() as stack, blame(item.path):
-            image = stack.enter_context(
-                open_image(_source(item.path, cache), self.settings.reading)
-            )
+            image = stack.enter_context(open_image(_source(item.path, cache), self.reading))
             yield image, stack.enter_context(self._within_for(item).over(image))
+
+    def recipe(self, model: ClassModel) -> Recipe:
+        """`detect` with its defaults."""
+        return Recipe.from_options(model, **self._options)
 
     def fit_call(self, indices: Sequence[int], marks: list[str]) -> FitCall:
         """For some of the images. An ROI that is for none of those is left out."""

@@ -15,7 +15,6 @@ from colorseg.io.formats.views import view_of
 from colorseg.models import ClassModel
 from colorseg.page.picture import Picture
 from colorseg.pipeline.labels import detect_labels
-from colorseg.pipeline.quality import PlaneQuality
 from colorseg.pipeline.stream import Pipeline
 from colorseg.plots.overlays import boundaries
 from colorseg.tiles import Window
@@ -51,10 +50,9 @@ class _WholeImage:
     """The result of `detect` on the whole image."""
 
     def __init__(self, picture: Picture, model: ClassModel) -> None:
-        settings, self._frame = picture.inputs.settings, picture.frame
+        recipe, self._frame = picture.inputs.recipe(model), picture.frame
         with threads(picture.inputs.jobs) as workers:
-            image = settings.prepared(picture.stack, model)
-            pipeline = Pipeline(image, model, settings, [], workers, picture.within)
+            pipeline = Pipeline(recipe.prepared(picture.stack), recipe, workers, picture.within)
             self._labels, rows = detect_labels(pipeline, picture.plane)
         objects = [row["object_pixels"] or 0 for row in rows]
         measured = rows[0]["measured_pixels"] or 0
@@ -71,16 +69,15 @@ class _WholeImage:
 
 
 class _VisibleTiles:
-    """The classifier of `detect`, on the pixels that are shown. No speck is dropped."""
+    """The classifier of `detect`, on the pixels that are shown."""
 
     def __init__(self, picture: Picture, model: ClassModel) -> None:
-        self._picture, settings = picture, picture.inputs.settings
-        self._image = settings.prepared(picture.image, model)
-        quality = PlaneQuality(self._image, picture.plane, model, settings, picture.within)
-        assert isinstance(quality.classifier, ClassModel)
-        self._model, view = quality.classifier, view_of(self._image, picture.plane)
+        self._picture, plane = picture, picture.plane
+        self._image = picture.inputs.recipe(model).prepared(picture.image)
+        self._model, check = model.adapt(self._image, plane, self._image.pixel_size)
+        view = view_of(self._image, plane)
         is_judged = len(view.levels) and not picture.within
-        self._warnings = list(quality.assess(view).warnings) if is_judged else []
+        self._warnings = list(check(view, model.threshold).warnings) if is_judged else []
 
     def labels(self, window: Window, step: int) -> Array:
         model, picture = self._model, self._picture

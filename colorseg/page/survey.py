@@ -12,7 +12,6 @@ from colorseg.errors import ColorsegError
 from colorseg.io.formats.views import view_of
 from colorseg.models import ClassModel
 from colorseg.page.inputs import Inputs
-from colorseg.pipeline.quality import PlaneQuality
 from colorseg.tiles import Window
 
 _START_DELAY = 0.7  # seconds after a new model, in which its overlay has the cores to itself
@@ -67,7 +66,7 @@ def misfit_of(inputs: Inputs, index: int, model: ClassModel) -> Misfit | None:
     """By the checks of `detect`, on about a thousand pixels. None if no pixel counts."""
     misfits, reference = [], model.reference
     with inputs.open(index) as (stored, within):
-        stack = inputs.settings.prepared(stored, model)
+        stack = inputs.recipe(model).prepared(stored)
         for plane in spread_out(stack.planes, _MOST_PLANES).tolist():
             view = view_of(stack.at(plane), plane)
             if within:
@@ -76,11 +75,10 @@ def misfit_of(inputs: Inputs, index: int, model: ClassModel) -> Misfit | None:
                 view = view._replace(levels=view.levels[used], y=view.y[used], x=view.x[used])
             if not len(view.levels):
                 continue
-            quality = PlaneQuality(stack.at(plane), plane, model, inputs.settings, within)
-            assert isinstance(quality.classifier, ClassModel)
-            report, levels = quality.assess(view), view.under(quality.classifier.light)
+            adapted, check = model.adapt(stack.at(plane), plane)
+            report, levels = check(view, model.threshold), view.under(adapted.light)
             foreign = np.mean(reference.gamut.is_foreign(to_roots(levels / reference.step)))
-            unexplained = report.comparison.unexplained or 0
+            unexplained = report.unexplained or 0
             reason = f"{max(foreign, unexplained):.1%} of it is unlike the marked images"
             reason = "; ".join(report.warnings) or reason
             misfits.append(Misfit(bool(report.warnings), foreign + unexplained, plane, reason))

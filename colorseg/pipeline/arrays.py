@@ -1,9 +1,9 @@
 """`transform` and `detect` with their results in memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -18,9 +18,10 @@ from colorseg.io.regions import Matcher, RoiLike, Rois, Within
 from colorseg.measure.objects import Names, unpacked
 from colorseg.measure.table import Row
 from colorseg.models import Model
-from colorseg.pipeline.detection import Detection, detect_image, parse_regions, regions_for
-from colorseg.pipeline.settings import Settings, features_of, listed
-from colorseg.pipeline.stream import Pipeline, transform_image
+from colorseg.pipeline.options import ImageOptions, Options
+from colorseg.pipeline.recipe import Recipe
+from colorseg.pipeline.run import parse_regions, regions_for, run_image, set_up
+from colorseg.pipeline.stream import Pipeline
 from colorseg.tiles import BLOCK_PIXELS, Window, workers_for
 from colorseg.workers import threads
 
@@ -46,13 +47,10 @@ def transform(
     image: ImageLike,
     metric: str = "dp",
     *,
-    light: str | None = None,
-    flat: ImageLike | None = None,
     within: Rois = None,
     outside: Rois = None,
-    bit_depth: int | None = None,
-    channels: Sequence[int] | None = None,
     jobs: int | None = None,
+    **options: Unpack[ImageOptions],
 ) -> FloatImage:
     """Each pixel's signed distance to the boundary of a class, positive inside the class.
 
@@ -60,11 +58,9 @@ def transform(
         model: From `fit` or `load_model`.
         image: A path, or an array (..., height, width, 3).
         metric: "dp", the distance in colour levels, or "da", "dl" or "da-scaled".
-        light: "fixed" turns off the correction of exposure, colour cast and shading.
-        flat: A picture of the empty field, to divide by.
         within, outside: ROIs of the pixels to use, and to leave out as NaN.
-        bit_depth, channels: What the image does not state itself, as on the command line.
         jobs: The number of threads. Default: the usable cores.
+        options: `light`, `flat`, `bit_depth` and `channels`, as on the command line.
 
     Returns:
         float32 (..., height, width). A model of several classes adds a first axis for them.
@@ -72,12 +68,12 @@ def transform(
     Example:
         dp = colorseg.transform(colorseg.fit("cells.png"), "cells.png")
     """
-    settings = Settings(bit_depth=bit_depth, channels=channels, light=light, flat=flat)
-    with _open(model, image, settings, Within.parse(within, outside), jobs) as pipeline:
-        features = features_of(pipeline.model, "transform", [metric])
+    recipe = Recipe.from_options(model, "transform", save=metric, **options)
+    with _open(recipe, image, Within.parse(within, outside), None, jobs) as pipeline:
+        features = recipe.features
         values = _blank(pipeline.image, np.float32, len(features))
         outputs = [_FeatureArray(*pair) for pair in zip(features, values, strict=True)]
-        transform_image(replace(pipeline, outputs=outputs))
+        run_image(replace(pipeline, outputs=outputs))
     return values if len(features) > 1 else values[0]
 
 
@@ -85,30 +81,11 @@ def detect(
     model: Model,
     image: ImageLike,
     *,
-    threshold: float | Literal["isodata"] | None = None,
-    sigma: float | None = None,
-    window: int | None = None,
-    fill_holes: bool = False,
-    min_area: float | str | None = None,
-    max_area: float | str | None = None,
-    exclude_edges: bool = False,
-    split: bool = False,
-    diameter: float | str | None = None,
-    measure: str | Sequence[str] = (),
-    stain: str | None = None,
-    white: str | Sequence[float] | None = None,
-    bins: str | Sequence[float] | None = None,
     regions: RoiLike | None = None,
-    grid: str | tuple[int, int] | None = None,
-    save: str | Sequence[str] = (),
-    pixel_size: float | str | None = None,
-    light: str | None = None,
-    flat: ImageLike | None = None,
     within: Rois = None,
     outside: Rois = None,
-    bit_depth: int | None = None,
-    channels: Sequence[int] | None = None,
     jobs: int | None = None,
+    **options: Unpack[Options],
 ) -> Result:
     """Segment one image, and measure its classes and objects.
 
@@ -117,48 +94,38 @@ def detect(
         image: A path, or an array (..., height, width, 3).
 
     The keywords are the options of `colorseg detect`, and take the same values; see
-    docs/commands.md. One that may be repeated there takes a list.
+    docs/commands.md. One that may be repeated there takes a list, and one that takes
+    CLASS=VALUE also a mapping.
 
     Example:
         found = colorseg.detect(model, "plate.jpg", grid="2x3", min_area="0.1mm2")
         counts = {row["region"]: row["objects"] for row in found.rows}
     """
-    settings = Settings(
-        bit_depth=bit_depth, channels=channels, pixel_size=pixel_size, threshold=threshold,
-        sigma=sigma, window=window, fill_holes=fill_holes, min_area=min_area, max_area=max_area,
-        exclude_edges=exclude_edges, grid=grid, split=split, diameter=diameter, measure=measure,
-        stain=stain, white=white, bins=bins, light=light, flat=flat,
-    )  # fmt: skip
-    save, roi, item = listed(save), parse_regions(regions, settings), Found(name_of(image))
-    roi = regions_for(Matcher(roi, [item]), item) if roi else None
-    with _open(model, image, settings, Within.parse(within, outside), jobs) as pipeline:
-        source, objects = pipeline.image, _Objects(pipeline.image, "outlines" in save)
+    recipe = Recipe.from_options(model, **options)
+    with _open(recipe, image, Within.parse(within, outside), regions, jobs) as pipeline:
+        source, objects = pipeline.image, _Objects(pipeline.image, "outlines" in recipe.save)
         classes, images = _blank(source, np.uint8), {}
         outputs: list[Output] = [_LabelArray(classes, lambda runs: runs["label"]), objects]
-        for feature in features_of(pipeline.model, "detect", save):
+        for feature in recipe.features:
             images[feature.name] = _blank(source, np.float32)
             outputs.append(_FeatureArray(feature, images[feature.name]))
-        if "labels" in save:
+        if "labels" in recipe.save:
             images["labels"] = _blank(source, np.uint32)
             outputs.append(_LabelArray(images["labels"], lambda runs: runs["object"]))
-        band_rows = max(2 * BLOCK_PIXELS // source.frame.right, 1)
-        with Detection.of(pipeline, roi, band_rows) as detection:
-            rows = detect_image(replace(pipeline, outputs=outputs), detection)
+        rows = run_image(replace(pipeline, outputs=outputs))
     return Result(classes, rows, objects.columns(), images, objects.outlines())
 
 
 @contextmanager
 def _open(
-    model: Model, source: ImageLike, settings: Settings, within: Within, jobs: int | None
+    recipe: Recipe, source: ImageLike, within: Within, regions: RoiLike | None, jobs: int | None
 ) -> Iterator[Pipeline]:
-    """A pipeline that has no outputs yet."""
-    classifier = settings.classifier(model)
-    with ExitStack() as stack, blame(name_of(source)):
-        image = stack.enter_context(open_image(source, settings.reading))
-        image = settings.prepared(image, classifier)
-        region = stack.enter_context(within.for_image(image.name).over(image))
+    roi, item = parse_regions(regions, recipe), Found(name_of(source))
+    roi = regions_for(Matcher(roi, [item]), item) if roi else None
+    with ExitStack() as stack, blame(item.path):
+        image = stack.enter_context(open_image(source, recipe.reading))
         workers = workers_for(image.pixels, stack.enter_context(threads(jobs)))
-        yield Pipeline(image, classifier, settings, [], workers, region)
+        yield stack.enter_context(set_up(recipe, image, workers, within.for_image(image.name), roi))
 
 
 def _blank(image: Image, dtype: type, *count: int) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from colorseg.core.arrays import Integers, Mask, Pixels
+from colorseg.core.arrays import Array, Integers, Mask, Pixels
 from colorseg.core.markowitz import isodata
 from colorseg.core.objects import runs as rl
 from colorseg.core.objects.runs import LEFT_OUT, Runs, Values
@@ -15,12 +15,11 @@ from colorseg.measure.regions import Regions, borders
 from colorseg.measure.rows import BIN_SUMS
 from colorseg.measure.totals import Totals
 from colorseg.models import Classified
+from colorseg.models.base import Threshold
 from colorseg.objects.splitting import PixelStore
 from colorseg.pipeline.stream import Plane
 from colorseg.pipeline.white import White, find_white
 from colorseg.tiles import Block, Window
-
-DENSITY = 4  # its place among the sums of a run or an object
 
 Counts = list[tuple[int, int, int]]  # a region, and its pixels that are measured, and left out
 
@@ -30,30 +29,34 @@ class Classification:
 
     def __init__(self, plane: Plane, regions: Regions | None, store: PixelStore | None) -> None:
         self._plane, self._regions, self._store = plane, regions, store
-        self._model, self._settings = plane.quality.classifier, plane.pipeline.settings
-        self.threshold = self._threshold()
-        self.white: White | None = find_white(plane) if self._settings.stain else None
-        self._pixel_bins = [] if self._settings.split else self._settings.bin_limits
+        self._model, self._recipe = plane.model, (recipe := plane.pipeline.recipe)
+        self._halo = max(self._model.halo, int(recipe.exclude_edges))
+        self._cut: Threshold = self._isodata() if recipe.cut is None else recipe.cut
+        self.thresholds = np.broadcast_to(self._cut, len(self._model.classes)).astype(float)
+        self.white: White | None = find_white(plane) if recipe.stain else None
+        self._pixel_bins = () if recipe.split else recipe.bins
         self.sums: tuple[str, ...] = (  # the names of each run's sums
             *("red", "green", "blue", "score"),
+            *(["at_edge"] if recipe.exclude_edges else []),
             *(["density"] if self.white else []),
             *(BIN_SUMS if self._pixel_bins else ()),
         )
 
+    def sum_of(self, objects: Array, name: str) -> Array:
+        found: Array = objects["sums"][:, self.sums.index(name)]
+        return found
+
     def runs(self, totals: Totals) -> Iterator[tuple[Window, Runs]]:
         """The runs of each block. The pixels that count are added to `totals` on the way."""
-        for window, runs, counts in self._plane.map_blocks(self._model.halo, self._classify):
+        for window, runs, counts in self._plane.map_blocks(self._halo, self._classify):
             for region, measured, left_out in counts:
                 totals.measured[region] += measured
                 totals.left_out[region] += left_out
             yield window, runs
 
-    def _threshold(self) -> float:
-        """NaN if isodata finds none: no pixel passes that."""
-        model, given = self._model, self._settings.threshold
-        chosen = model.threshold if given is None else given
-        if chosen is not None and chosen != "isodata":
-            return float(chosen)
+    def _isodata(self) -> float:
+        """NaN if it finds no threshold: no pixel passes that."""
+        model = self._model
 
         def histogram(block: Block, used: Mask | None) -> Integers:
             values = model.features(block.pixels, model.thresholded, 0, block.origin)[block.inner]
@@ -68,7 +71,7 @@ class Classification:
             labels = np.full(core.shape, LEFT_OUT, np.uint8)
         else:
             names = [feature.name for feature in plane.pipeline.features]
-            found = self._model.classify(block.pixels, self.threshold, names, block.origin)
+            found = self._model.classify(block.pixels, self._cut, names, block.origin)
             labels = found.labels[block.inner]
             if used is not None:
                 labels = np.where(used, labels, np.uint8(LEFT_OUT))
@@ -78,7 +81,7 @@ class Classification:
         tile = Tile(plane.index, core, block.pixels[block.inner], used, labels, pieces)
         plane.write_tile(tile)
 
-        with_gaps = self._settings.fill_holes
+        with_gaps = self._recipe.fill_holes
         runs = rl.encode(
             labels, len(self.sums), with_gaps, borders(core, pieces) if pieces else None
         )
@@ -113,12 +116,23 @@ class Classification:
         offsets = (runs["row"] - top) * np.int64(block.window.shape[1]) + (runs["start"] - left)
         colours, scale = block.pixels.flat(), block.pixels.scale
         values: list[Values] = [(colours, scale), (found.score.ravel(), found.score_scale)]
+        if self._recipe.exclude_edges:
+            values.append((_beside_unused(self._plane.used(block, block.window), block), 1.0))
         if self.white or self._store is not None:
             offsets, values = rl.pack(runs, offsets, values)
-        if self.white and self._settings.stain:
+        if self.white and self._recipe.stain:
             levels = Pixels(values[0][0].reshape(-1, 3), scale).levels()
-            density = optical_density(levels, self.white.under(runs), self._settings.stain)
+            density = optical_density(levels, self.white.under(runs), self._recipe.stain)
             values += [(density, 1.0), *((density >= limit, 1.0) for limit in self._pixel_bins)]
         rl.add_sums(runs, offsets, values)
         if self._store is not None:
             self._store.keep(runs, offsets, values)
+
+
+def _beside_unused(used: Mask | None, block: Block) -> Mask:
+    """Flat, for each pixel of a block: whether one of the 3×3 around it does not count."""
+    if used is None:
+        return np.zeros(math.prod(block.window.shape), bool)
+    unused = np.pad(~used, 1)
+    unused = unused[:-2] | unused[1:-1] | unused[2:]
+    return (unused[:, :-2] | unused[:, 1:-1] | unused[:, 2:]).ravel()

@@ -9,18 +9,15 @@ from colorseg.core.objects.runs import LEFT_OUT
 from colorseg.io.outputs.base import Output, ResultBand, Tile
 from colorseg.io.outputs.thumbnails import Lattice
 from colorseg.measure.table import Row
-from colorseg.pipeline.detection import Detection, detect_image
+from colorseg.pipeline.detection import detect_image
 from colorseg.pipeline.stream import Pipeline
-from colorseg.tiles import BLOCK_PIXELS
 
 
 def detect_labels(pipeline: Pipeline, plane: int, step: int = 1) -> tuple[Array, list[Row]]:
     """Every `step`-th label of a plane, and its rows. What the model leaves out is LEFT_OUT."""
     frame = pipeline.image.at(plane).frame
     output = _Labels(plane, Lattice(frame, step, np.uint8))
-    pipeline = replace(pipeline, outputs=[output])
-    with Detection.of(pipeline, None, max(2 * BLOCK_PIXELS // frame.right, 1)) as detection:
-        rows = detect_image(pipeline, detection)
+    rows = detect_image(replace(pipeline, outputs=[output]))
     return output.lattice.values, [row for row in rows if row["plane"] == plane + 1]
 
 

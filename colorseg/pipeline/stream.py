@@ -4,41 +4,48 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
-from typing import Any
 
 import numpy as np
 
 from colorseg.core.arrays import FloatImage, Mask
+from colorseg.core.light.field import View
 from colorseg.io.formats.image import Image
+from colorseg.io.formats.views import is_shaded
 from colorseg.io.outputs.base import Feature, Output, Tile
+from colorseg.io.outputs.thumbnails import Lattice
 from colorseg.io.regions import Region
+from colorseg.measure.regions import Regions
 from colorseg.measure.table import Row, warn
-from colorseg.models import Classifier
-from colorseg.pipeline.quality import PlaneQuality, quality_rows
-from colorseg.pipeline.settings import Settings
-from colorseg.tiles import BLOCK_PIXELS, Block, Cropped, Source, blocks
+from colorseg.models.adaptation import check_range
+from colorseg.models.base import Review
+from colorseg.pipeline.recipe import Recipe
+from colorseg.tiles import BLOCK_PIXELS, Block, Cropped, Source, Window, blocks
 from colorseg.workers import Workers
+
+_CHECKED_PIXELS = 1500  # of a plane, for the model's warnings
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    """One open image, on its way through a model to a list of outputs."""
+    """One open image, on its way through a recipe to a list of outputs."""
 
-    image: Image
-    model: Classifier
-    settings: Settings
-    outputs: Sequence[Output]
+    image: Image  # see `Recipe.prepared`
+    recipe: Recipe
     workers: Workers
     within: Region | None = None
+    regions: Regions | None = None
+    warnings: Sequence[str] = ()  # for every row
+    outputs: Sequence[Output] = ()
+    band_rows: int | None = None  # the height of the bands that outputs need
+    scratch: str | None = None  # the folder for what does not fit in memory
 
     @cached_property
     def features(self) -> list[Feature]:
         """The float images that the outputs ask for."""
         return list(dict.fromkeys(output.feature for output in self.outputs if output.feature))
 
-    def run[R](self, work: Callable[[Plane], R]) -> list[tuple[Row, R]]:
-        """Do each plane, and finish the outputs. Return the start of its row, and its result.
+    def run(self, work: Callable[[Plane], list[Row]]) -> list[Row]:
+        """Do each plane, finish the outputs, and complete the rows that `work` began.
 
         The planes of a stack run in parallel if they are small, else the blocks of each do.
         """
@@ -46,41 +53,78 @@ class Pipeline:
         with self.workers.scope() as workers:
             outer, inner = (workers, workers.serial()) if by_plane else (workers.serial(), workers)
 
-            def one(index: int) -> tuple[Any, R]:
-                quality = PlaneQuality(
-                    self.image.at(index), index, self.model, self.settings, self.within
-                )
-                result = work(Plane(self, index, quality, inner))
-                return quality.report(), result
+            def one(index: int) -> tuple[Review, list[Row]]:
+                rows = work(plane := Plane(self, index, inner))
+                review = plane.review()
+                return review, [self._completed(row, index, review) for row in rows]
 
-            reports, results = zip(*outer.map(one, range(self.image.planes)), strict=True)
-        rows = quality_rows(self.image, self.model, reports)
-        for row, message in product(rows, self.within.warnings if self.within else ()):
-            warn(row, message)
+            reviews, rows = zip(*outer.map(one, range(self.image.planes)), strict=True)
+        check_range(self.recipe.model, self.image, reviews)
         for output in self.outputs:
             output.finish()
-        return list(zip(rows, results, strict=True))
+        return [row for of_plane in rows for row in of_plane]
+
+    def _completed(self, measured: Row, plane: int, review: Review) -> Row:
+        scene = self.image.at(plane)
+        row: Row = {
+            "plane": plane + 1,
+            "scene": scene.scene,
+            "width": scene.frame.right,
+            "height": scene.frame.bottom,
+            "unexplained": review.unexplained and round(review.unexplained, 3),
+            "drift": review.drift and round(review.drift, 2),
+            "exposure": review.exposure and round(review.exposure, 3),
+            **measured,
+            "status": "ok",
+            "message": None,
+        }
+        of_roi = self.within.warnings if self.within else ()
+        for text in (*review.warnings, *of_roi, measured.get("message"), *self.warnings):
+            if text:
+                warn(row, text)
+        return row
 
 
-@dataclass(frozen=True)
 class Plane:
-    """One plane of the image, while it streams."""
+    """One plane of the image, while it streams. `model` is adapted to it."""
 
-    pipeline: Pipeline
-    index: int
-    quality: PlaneQuality
-    workers: Workers
+    def __init__(self, pipeline: Pipeline, index: int, workers: Workers) -> None:
+        self.pipeline, self.index, self.workers = pipeline, index, workers
+        self.image, within = pipeline.image.at(index), pipeline.within
+        self.model, self._check = pipeline.recipe.adapt(pipeline.image, index)
+        self._frame = within.frame if within else self.image.frame
+        wanted = _CHECKED_PIXELS * (64 if within else 1)  # an ROI may fill little of its frame
+        step = max(math.isqrt(math.prod(self._frame.shape) // wanted), 1)
+        self._colours = Lattice(self._frame, step, np.float32, 3)
+        self._used = Lattice(self._frame, step, bool)
+
+    def review(self) -> Review:
+        """The model's check, on a lattice of the pixels that counted."""
+        used, step = np.flatnonzero(self._used.values), self._used.step
+        if not len(used):
+            return Review()
+        used = used[:: len(used) // _CHECKED_PIXELS or 1]
+        rows, columns = np.divmod(used, self._used.values.shape[1])
+        y, x = self._frame.top + step * rows, self._frame.left + step * columns
+        shape, levels = self.image.frame.shape, self._colours.values[rows, columns]
+        view = View(levels, y, x, shape, is_shaded(shape, self.image.name))
+        return self._check(view, self.pipeline.recipe.cut)
+
+    def used(self, block: Block, window: Window) -> Mask | None:
+        """The pixels that count in a window of a block, or None for all."""
+        valid, within = block.pixels.valid, self.pipeline.within
+        used = None if valid is None else valid[window.within(block.window)]
+        if within is None:
+            return used
+        inside = within.read(self.index, window)
+        return inside if used is None else used & inside
 
     def map_blocks[R](self, halo: int, work: Callable[[Block, Mask | None], R]) -> Iterator[R]:
         """Call `work` on each block, with the pixels of its core that count, or None for all."""
-        image, within = self.pipeline.image.at(self.index), self.pipeline.within
+        image, within = self.image, self.pipeline.within
 
         def one(block: Block) -> R:
-            used = None if block.pixels.valid is None else block.pixels.valid[block.inner]
-            if within is not None:
-                inside = within.read(self.index, block.core)
-                used = inside if used is None else used & inside
-            return work(block, used)
+            return work(block, self.used(block, block.core))
 
         source: Source = image
         if within is not None and not any(o.needs_whole_image for o in self.pipeline.outputs):
@@ -88,7 +132,9 @@ class Plane:
         return self.workers.map(one, blocks(source, self.index, halo, self.workers))
 
     def write_tile(self, tile: Tile) -> None:
-        self.quality.add(tile)
+        source, target = self._colours.places(tile.window)
+        self._colours.values[target] = tile.pixels[source].levels()
+        self._used.values[target] = True if tile.used is None else tile.used[source]
         for output in self.pipeline.outputs:
             output.write_tile(tile)
 
@@ -124,17 +170,18 @@ class Plane:
 def transform_image(pipeline: Pipeline) -> list[Row]:
     """Write every feature that an output asks for, in one pass. Return a row for each plane."""
 
-    def transform_plane(plane: Plane) -> None:
+    def transform_plane(plane: Plane) -> list[Row]:
         def work(block: Block, used: Mask | None) -> None:
             plane.write_tile(Tile(plane.index, block.core, block.pixels, used))
             is_blank = plane.is_blank(block, used)
             for feature in pipeline.features:
                 values = None
                 if not is_blank:
-                    values = plane.quality.classifier.features(block.pixels, *feature, block.origin)
+                    values = plane.model.features(block.pixels, *feature, block.origin)
                 plane.write_feature(feature, block, used, values)
 
         for _ in plane.map_blocks(0, work):
             pass
+        return [{}]
 
-    return [row for row, _ in pipeline.run(transform_plane)]
+    return pipeline.run(transform_plane)

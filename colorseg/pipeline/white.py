@@ -42,9 +42,9 @@ def find_white(plane: Plane) -> White:
 
     In a field without glass that is a stain, and every density would be too low.
     """
-    if given := plane.pipeline.settings.white_levels:
+    if given := plane.pipeline.recipe.white:
         return White(np.array(given), Light())
-    light, expected = plane.quality.light, _training_white(plane.pipeline.model)
+    light, expected = plane.model.light, _training_white(plane.model)
     pixels, x, y = plane.pipeline.image.sample(plane.index, side=_SIDE)
     colours = (pixels.levels() * light.undo_at(y, x))[pixels.valid_mask()]
     found = brightest_colour(colours) if len(colours) else np.zeros(3)

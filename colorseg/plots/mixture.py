@@ -11,7 +11,7 @@ from colorseg.io.formats.image import ImageLike, open_image
 from colorseg.io.outputs.base import Feature
 from colorseg.io.outputs.thumbnails import ColourThumbnail, FeatureThumbnail
 from colorseg.models import METRICS, MixtureModel
-from colorseg.pipeline.settings import Settings
+from colorseg.pipeline.recipe import Recipe
 from colorseg.pipeline.stream import Pipeline, transform_image
 from colorseg.plots.feature_preview import scale_end
 from colorseg.plots.figures import BACKGROUND, DIVERGING, OBJECT
@@ -20,14 +20,14 @@ from colorseg.workers import threads
 _SAME = 0.1  # levels; metrics that differ by no more share a panel
 
 
-def draw_mixture(figure: Any, model: MixtureModel, source: ImageLike, settings: Settings) -> None:
+def draw_mixture(figure: Any, model: MixtureModel, source: ImageLike, recipe: Recipe) -> None:
     """The colour space, and below it each metric that differs from those before it."""
     metrics = [m for m in METRICS if m != "dl" or not model.linear_boundary.is_empty()]
-    with open_image(source, settings.reading) as stored, threads() as workers:
-        image = settings.prepared(stored, model)
+    with open_image(source, recipe.reading) as stored, threads() as workers:
+        image = recipe.prepared(stored)
         colours = ColourThumbnail(image, model.scene.display_gain)
         outputs = [FeatureThumbnail(image, Feature(metric)) for metric in metrics]
-        transform_image(Pipeline(image, model, settings, [colours, *outputs], workers))
+        transform_image(Pipeline(image, recipe, workers, outputs=[colours, *outputs]))
     features = {m: output.lattice.values for m, output in zip(metrics, outputs, strict=True)}
     alike: dict[str, list[str]] = {}
     for metric, values in features.items():

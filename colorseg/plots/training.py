@@ -14,7 +14,7 @@ from colorseg.core.class_colours import CLASS_COLOURS
 from colorseg.core.classes.scene_colours import scene_colours
 from colorseg.core.objects.runs import LEFT_OUT
 from colorseg.errors import ColorsegError
-from colorseg.io.formats.image import Image, open_image
+from colorseg.io.formats.image import Image, Reading, open_image
 from colorseg.io.outputs.base import Feature
 from colorseg.io.outputs.thumbnails import FeatureThumbnail, Lattice
 from colorseg.io.regions import Region, Roi, Within
@@ -22,7 +22,7 @@ from colorseg.models import ClassModel, MixtureModel
 from colorseg.models.default.alignment import undo_light_in_place
 from colorseg.models.default.learning import SCENE_PIXELS, listed_colour, spelled
 from colorseg.pipeline.labels import detect_labels
-from colorseg.pipeline.settings import Settings
+from colorseg.pipeline.recipe import Recipe
 from colorseg.pipeline.stream import Pipeline, transform_image
 from colorseg.plots.feature_preview import scale_end
 from colorseg.plots.figures import DIVERGING, literal
@@ -47,7 +47,9 @@ def training_figure(
 
     `keywords` are those of `fit`. The model is None if `fit` refused the marks.
     """
-    settings = Settings(keywords["bit_depth"], keywords["channels"], flat=keywords["flat"])
+    options = {name: keywords[name] for name in ("bit_depth", "channels", "flat")}
+    reading = Reading(options["bit_depth"], options["channels"])
+    recipe = Recipe.from_options(model, **options) if model else None
     marked = [*keywords["classes"].items(), *((n, keywords[n]) for n in ("object", "background"))]
     classes = Classes.parse(images, marked, keywords["marks"], keywords["labels"])
     within = Within.parse(keywords["within"], keywords["outside"])
@@ -65,15 +67,15 @@ def training_figure(
     has_distance = isinstance(model, ClassModel) and len(objects) == 1
     rows = top.subplots(len(sources), 1 + bool(model) + has_distance, squeeze=False)
     for source, row in zip(sources, rows, strict=True):
-        with open_image(source.image, settings.reading) as image:
-            _draw_row(row, image, source, colours, model, settings)
+        with open_image(source.image, reading) as image:
+            _draw_row(row, image, source, colours, recipe)
     if colours:
         patches = [Patch(facecolor=colour, edgecolor="black") for colour in colours.values()]
         top.legend(patches, list(map(literal, colours)), loc="outside upper left", ncols=6)
-    training = Training(images, within, settings.reading, "default", keywords["flat"])
+    training = Training(images, within, reading, "default", keywords["flat"])
     _list_colours(swatches.subplots(), training)
-    if isinstance(model, MixtureModel):
-        draw_mixture(rest[0], model, sources[0].image, settings)
+    if recipe and isinstance(model, MixtureModel):
+        draw_mixture(rest[0], model, sources[0].image, recipe)
     return figure
 
 
@@ -82,8 +84,7 @@ def _draw_row(
     image: Image,
     source: Source,
     colours: Mapping[str, Any],
-    model: ClassModel | MixtureModel | None,
-    settings: Settings,
+    recipe: Recipe | None,
 ) -> None:
     """Of the first plane that is marked."""
     with ExitStack() as stack:
@@ -106,11 +107,11 @@ def _draw_row(
             _outline(row[0], region, plane, scene.frame, step, colour, ring)
         for roi, colour in misplaced:
             _outline_misplaced(row[0], roi, colour)
-        if model is None:
+        if recipe is None:
             return
         within = stack.enter_context(source.within.over(image))
         workers = stack.enter_context(threads())
-        pipeline = Pipeline(settings.prepared(image, model), model, settings, [], workers, within)
+        pipeline = Pipeline(recipe.prepared(image), recipe, workers, within)
         _draw_classes(row[1], pipeline, plane, picture, step)
         if len(row) > 2:
             _draw_distance(row[2], pipeline, plane)
@@ -192,7 +193,7 @@ def _draw_distance(axes: Any, pipeline: Pipeline, plane: int) -> None:
     output = FeatureThumbnail(scene, Feature("dp"))
     output.plane = plane
     transform_image(replace(pipeline, outputs=[output]))
-    end, lattice = scale_end(pipeline.model, "dp"), output.lattice
+    end, lattice = scale_end(pipeline.recipe.model, "dp"), output.lattice
     style = {"cmap": DIVERGING, "vmin": -end, "vmax": end}
     shown = _show(axes, lattice.values, lattice.step, scene.frame, **style)
     axes.set(title="dp: the distance to the boundary")

@@ -92,7 +92,7 @@ OBJECT = MINIMAL_MODEL["object"]
     [
         (changed()[:-9], "not valid JSON"),
         ("[1]", "not a colorseg model"),
-        (changed(format_version=3), "newer"),
+        (changed(format_version=4), "newer"),
         (changed(kind="forest"), "'kind' must be"),
         (changed(object=None), "'object' is missing"),
         (changed(object=OBJECT | {"mean": [1, 2]}), "'mean' must be 3 numbers"),
@@ -185,7 +185,10 @@ def test_models_and_results_of_format_2_open(kind, result):
     shutil.copytree(RELEASED / "2", "old")
     path = f"old/{kind}/dim_{result}.tif"
     before = tifffile.imread(path)
-    run(f"detect -m old/{kind}.json old/dim.png -o old/{kind} --table t.csv --objects o.csv")
+    learnt = "--min-area 55"  # which format 2 applied to the mask by default
+    run(
+        f"detect -m old/{kind}.json old/dim.png -o old/{kind} {learnt} --table t.csv --objects o.csv"
+    )
     assert (tifffile.imread(path) != before).mean() < 0.0005
     for name, released in (("t.csv", f"{kind}.csv"), ("o.csv", f"{kind}_objects.csv")):
         for new, old in zip(read_table(name), read_table(RELEASED / "2" / released), strict=True):

@@ -135,11 +135,14 @@ def test_touching_discs_are_counted_apart_and_long_objects_are_not_cut():
         detect(mask, split=True)
 
 
-def test_with_split_the_least_area_follows_from_the_diameter():
-    picture, model = picture_of(disc(40, 40, 10) | 2 * disc(90, 40, 2.5)), NearestColour(min_area=3)
-    for options, count in (({}, 1), ({"min_area": 0}, 2), ({"diameter": 12}, 2)):
-        found = colorseg.detect(model, picture, **{"split": True, "diameter": 20} | options)
-        assert len(found.objects["area"]) == count
+def test_with_split_the_least_area_follows_from_the_diameter_only_if_none_was_learnt():
+    mask = disc(40, 40, 10) | disc(90, 40, 2.5)
+    for learnt, options, count in (
+        (None, {}, 1), (None, {"min_area": 0}, 2), (None, {"diameter": 12}, 2), (3, {}, 2)
+    ):  # fmt: skip
+        model = NearestColour(diameter=20, least_area=learnt)
+        found = colorseg.detect(model, picture_of(1 * mask), split=True, **options)
+        assert len(found.objects["area"]) == count and np.array_equal(found.mask, mask)
 
 
 def test_a_nucleus_of_two_colours_is_one_object_of_the_commoner():

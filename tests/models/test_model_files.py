@@ -1,4 +1,4 @@
-"""Model files of format 2: they keep the model whole, and a damaged one gets one clear error."""
+"""Default model files: they keep the model whole, and a damaged one gets one clear error."""
 
 import json
 import re
@@ -37,7 +37,7 @@ def test_a_model_gives_the_same_results_from_its_file(tmp_path, kind):
     model = MODELS[kind]()
     colorseg.save_model(model, tmp_path / "m.json")
     loaded = colorseg.load_model(tmp_path / "m.json")
-    assert to_bytes(loaded) == (tmp_path / "m.json").read_bytes() and loaded.format_version == 2
+    assert to_bytes(loaded) == (tmp_path / "m.json").read_bytes() and loaded.format_version == 3
     before, after = (vars(colorseg.detect(m, PICTURE)) for m in (model, loaded))
     np.testing.assert_equal(after, before)
 

@@ -276,13 +276,17 @@ def test_an_absent_colour_is_refused_with_those_that_are_there(colour):
 
 
 @pytest.mark.parametrize("radius", [4, 12])
-def test_the_diameter_is_learnt_and_specks_are_not_counted(radius):
+def test_the_diameter_is_learnt_and_only_faint_specks_are_not_counted(radius):
     objects, specks = discs(CENTRES, radius), discs([(32, 32), (96, 64)], radius / 3)
     model = colorseg.fit(paint(PAPER, (objects, LESION)), object=(14, 14, 4, 4))
-    assert model.diameter == approx(2 * radius, rel=0.15)
-    dirty = paint(PAPER, (objects | specks, LESION), seed=1)
-    assert row_of(model, dirty, sigma=0)["objects"] == 25
-    assert row_of(model, dirty, sigma=0, min_area=0)["objects"] == 27
+    assert model.sizes.diameters[0] == approx(2 * radius, rel=0.15)
+    clear = paint(PAPER, (objects | specks, LESION), seed=1)
+    assert row_of(model, clear, sigma=0)["objects"] == 27
+    faint = 0.65 * np.array(LESION) + 0.35 * np.array(PAPER)
+    dirty = paint(PAPER, (objects, LESION), (specks, faint), seed=1)
+    default, every = (row_of(model, dirty, sigma=0, min_area=least) for least in (None, 0))
+    assert (default["objects"], every["objects"]) == (25, 27)
+    assert default["object_pixels"] == every["object_pixels"]
 
 
 def test_small_lesions_on_a_large_leaf_survive():

@@ -143,9 +143,9 @@ def test_holes_and_specks_take_the_class_around_them(labels):
     changed[23:26, 23:26] = changed[40:44, 12:16] = 0  # holes in brown, and in blue
     changed[12:14, 40:42] = changed[2:4, 60:62] = 3  # specks in blue, and alone
     changed[35, 35] = labels[35, 35] = IGNORED
-    found = colorseg.detect(NearestColour(min_area=5), picture_of(changed), fill_holes=True)
+    found = colorseg.detect(MODEL, picture_of(changed), fill_holes=True, min_area=5)
     np.testing.assert_array_equal(found.classes, labels % IGNORED)
-    kept = colorseg.detect(NearestColour(min_area=5), picture_of(changed), min_area=0)
+    kept = colorseg.detect(NearestColour(least_area=5), picture_of(changed))
     np.testing.assert_array_equal(kept.classes, changed % IGNORED)
 
 

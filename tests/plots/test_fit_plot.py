@@ -11,7 +11,7 @@ from PIL import Image
 
 import colorseg
 from colorseg.core.class_colours import CLASS_COLOURS
-from colorseg.pipeline.settings import Settings
+from colorseg.pipeline.recipe import Recipe
 from colorseg.plots import figures
 from colorseg.plots.mixture import draw_mixture
 from tests.conftest import run
@@ -105,6 +105,6 @@ def test_a_published_fit_adds_the_papers_panels(panels, cells):
 
 def test_metrics_that_coincide_share_a_panel():
     planar = colorseg.load_model(Path(__file__).parents[1] / "released/1/mixture.json")
-    draw_mixture(figure := Figure(), planar, stripes(), Settings())
+    draw_mixture(figure := Figure(), planar, stripes(), Recipe.from_options(planar))
     titles = [axes.get_title() for axes in figure.axes if axes.images]
     assert titles == ["dp = da = dl = da-scaled"]

@@ -60,7 +60,7 @@ class _Batch:
 
     def __init__(self, job: Job, results: Results) -> None:
         classes = job.model.classes
-        plotted = measures(len(classes), job.settings.split)
+        plotted = measures(len(classes), job.recipe.split)
         kinds = [(m, c) for m in plotted for c in (classes if m.by_class else classes[:1])]
         values, statuses = np.empty((len(kinds), len(results))), []
         self.names: list[str] = []
@@ -106,7 +106,7 @@ def _page(job: Job, results: Results, here: str) -> Iterator[str]:
         f".{name} {{ --width: {size.width}px; --height: {size.height}px; }}\n"
         for name, size in SIZES.items()
     )
-    recipe = f"<!-- {job.recipe} -->" if any(m for _, m in batch.pixels.values()) else ""
+    recipe = f"<!-- {job.recipe_name} -->" if any(m for _, m in batch.pixels.values()) else ""
     yield f"{START}\n{recipe}\n{_HEAD}\n<style>\n{style}</style>\n"
     yield from _introduction(job, batch)
     for kind, indices in sections.items():
@@ -174,7 +174,11 @@ def _charts(batch: _Batch) -> Iterator[str]:
 
 
 def _method(job: Job) -> Iterator[str]:
-    settings = {"colorseg": __version__, "recipe": job.recipe, "model (SHA-256)": job.model_hash}
+    settings = {
+        "colorseg": __version__,
+        "recipe": job.recipe_name,
+        "model (SHA-256)": job.model_hash,
+    }
     settings |= {key: json.dumps(v) for key, v in job.described.items() if v is not None}
     yield '<h2 id="method">Model and settings</h2><dl>'
     yield "".join(f"<dt>{key}<dd>{html_text(value)}" for key, value in settings.items())

@@ -33,7 +33,7 @@ def margin(diameter: float) -> int:
     return max((smoothing + ring) // 2, ring) + 1
 
 
-def may_be_several(heights: Array, widths: Array, diameter: float) -> Mask:
+def may_be_several(heights: Array, widths: Array, diameter: Array) -> Mask:
     """Which bounding boxes have room for two peaks that would stay apart."""
     is_thick = np.minimum(heights, widths) + 1 >= 2 * LOWEST_PEAK * diameter
     has_room: Mask = is_thick & (np.hypot(heights, widths) >= CLOSEST_PEAKS * diameter)

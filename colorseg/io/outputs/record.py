@@ -9,7 +9,7 @@ import os
 import struct
 from typing import IO, Any
 
-VERSION = 2
+VERSION = 3  # `models/migrate.py` reads the earlier ones
 _FOOTER = struct.Struct("<Q8s")  # the length of the JSON before it, and the signature
 _SIGNATURE = b"colorseg"
 _JSON_FOOTER = b',"colorseg_length":%12d}'
@@ -48,14 +48,4 @@ def read(path: str) -> Record | None:
         return None
     finally:
         os.close(descriptor)
-    return _from_format_1(record) if record.get("format_version") == 1 else record
-
-
-def _from_format_1(record: Record) -> Record:
-    """Format 1 had one class, left nothing out, and corrected no light."""
-    for row in record.get("rows", []):
-        if "objects" in row:
-            row["class"] = "object"
-            row["class_fraction"] = row["count_fraction"] = 1.0 if row["objects"] else None
-            row["left_out_fraction"] = 0.0 if row["measured_pixels"] else None
     return record

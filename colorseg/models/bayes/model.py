@@ -12,17 +12,20 @@ from colorseg.core.bayes import distance
 from colorseg.core.bayes.gaussian import Mixture
 from colorseg.core.bayes.quadric import Quadric
 from colorseg.core.classes.votes import CLEAR_SHARE
+from colorseg.core.light.field import Light
 from colorseg.core.local import local_mean, radius
 from colorseg.core.scene import Scene
 from colorseg.errors import ColorsegError
 from colorseg.models import fields
-from colorseg.models.base import Classified, Json, Origin
+from colorseg.models.adaptation import Adaptable
+from colorseg.models.base import Classified, Json, Origin, Threshold
+from colorseg.models.sizes import Sizes
 
 METRICS = ("dp", "da", "dl", "da-scaled")
 
 
 @dataclass(frozen=True, eq=False)
-class MixtureModel:
+class MixtureModel(Adaptable):
     mixture: Mixture
     scene: Scene
     method: str = "published"
@@ -35,8 +38,8 @@ class MixtureModel:
     thresholded: ClassVar[str] = "dp"
     format_version: ClassVar[int] = 1
     classes: ClassVar[tuple[str, ...]] = ("object",)
-    diameter: ClassVar[float | None] = None
-    min_area: ClassVar[float | None] = None
+    sizes: ClassVar[Sizes] = Sizes.alike(1)
+    light: ClassVar[Light] = Light()
     reference: ClassVar[None] = None
     metrics: ClassVar[tuple[str, ...]] = METRICS
     images: ClassVar[tuple[str, ...]] = ()
@@ -72,9 +75,11 @@ class MixtureModel:
             return da
         return distance.power_scaled(da, *self._power)
 
-    def margins(self, levels: Array, threshold: float) -> Array:
-        dp = self.features(Pixels.of(levels), "dp")
-        return np.asarray((dp[None] - threshold) / self._clear_distance)
+    def margins(self, levels: Array, threshold: Threshold) -> Array:
+        return self.clearness(self.features(Pixels.of(levels), "dp")[None], np.array(threshold))
+
+    def clearness(self, scores: Array, thresholds: Array) -> Array:
+        return np.asarray((scores - thresholds) / self._clear_distance)
 
     @cached_property
     def _clear_distance(self) -> float:
@@ -84,7 +89,7 @@ class MixtureModel:
     def classify(
         self,
         pixels: Pixels,
-        threshold: float,
+        threshold: Threshold,
         images: Collection[str] = (),
         origin: Origin = (0, 0),
     ) -> Classified:
@@ -93,7 +98,7 @@ class MixtureModel:
         The cap keeps a glint or a speck from outweighing its neighbours.
         """
         dp = self.features(pixels, "dp")
-        votes = dp - np.float32(threshold) if threshold else dp
+        votes = dp - np.array(threshold, np.float32) if threshold else dp
         if self.halo and self.cap is not None:
             votes = np.clip(votes, -self.cap, self.cap)
         mask = local_mean(pixels.neutralise(votes, 0), self.sigma) > 0

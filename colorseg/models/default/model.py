@@ -1,6 +1,5 @@
 """Named classes of several colours each: the model of `fit`."""
 
-import math
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -18,14 +17,16 @@ from colorseg.core.light.field import Light
 from colorseg.core.scene import Scene
 from colorseg.errors import ColorsegError, UsageError
 from colorseg.models import fields
-from colorseg.models.base import Classified, Json, Origin
+from colorseg.models.adaptation import Adaptable
+from colorseg.models.base import Classified, Json, Origin, Threshold
 from colorseg.models.bayes.model import METRICS
 from colorseg.models.default.reference import Reference
+from colorseg.models.sizes import Sizes
 from colorseg.sampling.class_names import check_class_names
 
 
 @dataclass(frozen=True, eq=False)
-class ClassModel:
+class ClassModel(Adaptable):
     """The boundary's classes are the background, then `classes`, then perhaps `ignore`."""
 
     classes: tuple[str, ...]
@@ -34,17 +35,16 @@ class ClassModel:
     typical_colours: Floats  # of each of the boundary's classes
     reference: Reference
     scene: Scene
-    sigma: float = 0.0
-    diameter: float | None = None
-    min_area: float | None = None
+    sigma: float
+    sizes: Sizes
     training: dict[str, Any] = field(default_factory=dict)
+    format_version: int = 3  # a model keeps that of its file; see `migrate.py`
     light: Light = field(default_factory=Light)  # of the plane at hand
     tables: Tables = field(default_factory=Tables, repr=False)
 
     method: ClassVar[str] = "default"
     threshold: ClassVar[float] = 0.0
     thresholded: ClassVar[str] = "dp"
-    format_version: ClassVar[int] = 2
     metrics: ClassVar[tuple[str, ...]] = METRICS  # between planes, they are all the same
     images: ClassVar[tuple[str, ...]] = ()
 
@@ -59,31 +59,39 @@ class ClassModel:
         planes = self.boundary.planes[index + 1]
         return class_distance(self.reference.as_8_bits(pixels), planes, self.light, origin)
 
-    def margins(self, levels: Array, threshold: float) -> Array:
+    def margins(self, levels: Array, threshold: Threshold) -> Array:
         roots = to_roots(levels / self.reference.step)
         distances = [self.boundary.distance(roots, k + 1) for k in range(len(self.classes))]
-        return np.asarray((np.array(distances) - threshold) / self.cap)
+        return np.asarray((np.array(distances) - np.reshape(threshold, (-1, 1))) / self.cap)
+
+    def clearness(self, scores: Array, thresholds: Array) -> Array:
+        return np.asarray((scores - thresholds) / self.cap)
 
     def classify(
         self,
         pixels: Pixels,
-        threshold: float,
+        threshold: Threshold,
         images: Collection[str] = (),
         origin: Origin = (0, 0),
     ) -> Classified:
         """Each pixel votes for the class whose dp exceeds the threshold; see `votes.py`."""
-        threshold = 1000.0 if math.isnan(threshold) else min(max(threshold, -1000.0), 1000.0)
-        table = self.tables.get(threshold, partial(self._ballots, threshold))
+        cuts = np.nan_to_num(np.atleast_1d(threshold), nan=1000).clip(-1000, 1000)
+        key: Any = tuple(cuts.tolist())
+        table = self.tables.get(key, partial(self._ballots, cuts[:, None]))
         cast = table.look_up(self.reference.as_8_bits(pixels), self.light, origin)
         if pixels.valid is not None:
             cast *= pixels.valid
         unit = self.cap / votes.FULL_VOTE
-        labels, scores = votes.count_votes(cast, self.sigma, round(threshold / unit))
+        offsets = np.rint(cuts / unit).astype(np.int16)  # from a vote back to dp
+        labels, scores = votes.count_votes(cast, self.sigma, int(offsets[0]))
+        for label, offset in enumerate(offsets[1:] - offsets[0], start=2):
+            if offset:
+                scores[labels == label] += offset
         return Classified(labels, scores, score_scale=unit)
 
-    def _ballots(self, threshold: float, levels: Array) -> Array:
+    def _ballots(self, cuts: Any, levels: Array) -> Array:
         roots = to_roots(levels)
-        classes, distances = self.boundary.nearest(roots, threshold, len(self.classes))
+        classes, distances = self.boundary.nearest(roots, cuts, len(self.classes))
         is_foreign = self.reference.gamut.is_foreign(roots)
         classes[is_foreign | (classes > len(self.classes))] = votes.LEFT_OUT_CLASS
         return votes.ballots(classes, np.where(is_foreign, self.cap, distances), self.cap)
@@ -95,8 +103,7 @@ class ClassModel:
             "boundary": asdict(self.boundary),
             "cap": self.cap,
             "sigma": self.sigma,
-            "diameter": self.diameter,
-            "min_area": self.min_area,
+            "sizes": asdict(self.sizes),
             "typical_colours": self.typical_colours,
             "reference": self.reference.to_json(),
             "scene": asdict(self.scene),
@@ -129,7 +136,7 @@ class ClassModel:
             Reference.from_json(data),
             fields.scene(data),
             fields.sigma(data),
-            fields.optional(data, "diameter"),
-            fields.optional(data, "min_area"),
+            Sizes.from_json(data, len(names)),
             data.get("training", {}),
+            data["format_version"],
         )

@@ -177,8 +177,8 @@ def _against_scene(sample: Sample, classes: Classes) -> WeightsModel:
         sigma=fitted.sigma,
         training=report,
         baseline=baseline,
-        diameter=fitted.diameter,
-        min_area=fitted.min_area,
+        sizes=fitted.sizes,
+        format_version=fitted.format_version,
     )
     margins = model.margins(sample.step * to_levels(scene.colours), threshold)
     return replace(model, reference=with_margins(fitted.reference, margins, scene.weights))

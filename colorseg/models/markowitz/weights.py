@@ -17,12 +17,14 @@ from colorseg.core.markowitz import planes
 from colorseg.core.scene import Scene
 from colorseg.errors import ColorsegError, UsageError
 from colorseg.models import fields
-from colorseg.models.base import LEFT_OUT, Classified, Json, Origin
+from colorseg.models.adaptation import Adaptable
+from colorseg.models.base import LEFT_OUT, Classified, Json, Origin, Threshold
 from colorseg.models.default.reference import Reference
+from colorseg.models.sizes import Sizes
 
 
 @dataclass(frozen=True, eq=False)
-class Weighted(ABC):
+class Weighted(Adaptable, ABC):
     """What regions and edges share: a fused value, whose χ² is small on the object."""
 
     weights: Floats  # (12,), in the order of `planes.NAMES`
@@ -33,9 +35,9 @@ class Weighted(ABC):
     method: str = "default"
     sigma: float = 1.5
     training: dict[str, Any] = field(default_factory=dict)
-    diameter: float | None = field(default=None, kw_only=True)
-    min_area: float | None = field(default=None, kw_only=True)
+    sizes: Sizes = field(default=Sizes.alike(1), kw_only=True)
     reference: Reference | None = field(default=None, kw_only=True)
+    format_version: int = field(default=1, kw_only=True)  # 1 has no sizes and no reference
     light: Light = field(default_factory=Light, kw_only=True)  # of the plane at hand
     tables: Tables = field(default_factory=Tables, kw_only=True, repr=False)
 
@@ -43,10 +45,6 @@ class Weighted(ABC):
     classes: ClassVar[tuple[str, ...]] = ("object",)
     metrics: ClassVar[tuple[str, ...]] = ()
     images: ClassVar[tuple[str, ...]] = ("fused", "snr", "chi2")
-
-    @property
-    def format_version(self) -> int:
-        return 1 if self.reference is None else 2
 
     @property
     def typical_colours(self) -> Floats:
@@ -61,13 +59,16 @@ class Weighted(ABC):
     ) -> FloatImage:
         return self.measure(self._corrected(pixels, origin))[metric]
 
-    def margins(self, levels: Array, threshold: float) -> Array:
+    def margins(self, levels: Array, threshold: Threshold) -> Array:
         return np.empty((0, len(levels)))
+
+    def clearness(self, scores: Array, thresholds: Array) -> Array:
+        return np.zeros(len(scores))
 
     def classify(
         self,
         pixels: Pixels,
-        threshold: float,
+        threshold: Threshold,
         images: Collection[str] = (),
         origin: Origin = (0, 0),
     ) -> Classified:
@@ -107,8 +108,7 @@ class Weighted(ABC):
         }
 
     def _learnt(self, reference: Reference) -> Json:
-        sizes = {"diameter": self.diameter, "min_area": self.min_area}
-        return sizes | {"reference": reference.to_json()}
+        return {"sizes": asdict(self.sizes), "reference": reference.to_json()}
 
     @staticmethod
     def _shared_fields(data: Json) -> dict[str, Any]:
@@ -116,7 +116,7 @@ class Weighted(ABC):
         if unknown := weights.keys() - planes.NAMES:
             raise ColorsegError(f"{min(unknown)!r} is none of the planes {' '.join(planes.NAMES)}")
         has_threshold = data.get("threshold") is not None
-        return {
+        shared = {
             "weights": np.array([weights.get(name, 0.0) for name in planes.NAMES]),
             "expected": fields.number(data, "expected"),
             "spread": fields.number(data, "spread", positive=True),
@@ -125,10 +125,11 @@ class Weighted(ABC):
             "method": fields.choice(data, "method", "default", "published"),
             "sigma": fields.sigma(data),
             "training": data.get("training", {}),
-            "diameter": fields.optional(data, "diameter"),
-            "min_area": fields.optional(data, "min_area"),
-            "reference": Reference.from_json(data) if data["format_version"] > 1 else None,
         }
+        if (version := data["format_version"]) > 1:
+            shared["sizes"], shared["format_version"] = Sizes.from_json(data, 1), version
+            shared["reference"] = Reference.from_json(data)
+        return shared
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,12 +171,16 @@ class WeightsModel(Weighted):
             np.minimum(error, 0, out=error)  # more signal than the examples had is no error
         return {"fused": fused, "snr": snr, "chi2": np.square(error, out=error)}
 
-    def margins(self, levels: Array, threshold: float) -> Array:
+    def margins(self, levels: Array, threshold: Threshold) -> Array:
         if self.method == "published":
             return super().margins(levels, threshold)
-        cut = self.expected - self.spread * np.sqrt(max(threshold, 0))
-        clear = CLEAR_SHARE * max(min(self.expected - cut, cut - self.baseline), self.spread / 10)
-        return np.asarray((planes.fused(Pixels.of(levels), self.weights)[None] - cut) / clear)
+        snr = (planes.fused(Pixels.of(levels), self.weights) - self.baseline) / self.spread
+        return self.clearness(snr[None], np.array(threshold))
+
+    def clearness(self, scores: Array, thresholds: Array) -> Array:
+        below = np.sqrt(np.maximum(thresholds, 0))  # how far the cut is under the expected SNR
+        cut = (self.expected - self.baseline) / self.spread - below
+        return np.asarray((scores - cut) / (CLEAR_SHARE * np.minimum(below, cut).clip(0.1)))
 
     def to_json(self) -> Json:
         return self._json("color", window=self.window, baseline=self.baseline)

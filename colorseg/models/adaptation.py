@@ -1,0 +1,61 @@
+"""A model as it applies to one plane: under its light, at its pixel size, and with its checks."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+from colorseg.core.light.field import Light, View
+from colorseg.core.scene import brightness
+from colorseg.errors import ColorsegError
+from colorseg.io.formats.image import Image
+from colorseg.io.formats.pixel_size import Size
+from colorseg.io.formats.views import view_of
+from colorseg.models.base import Check, Classifier, Review, Threshold
+from colorseg.models.fields import LARGEST_SIGMA
+from colorseg.models.lighting import Lighting, check_light, correct_light, palette_of
+from colorseg.models.warnings import colour_warnings
+
+
+class Adaptable:
+    """`Classifier.adapt` for every model. One without a `reference` corrects no light."""
+
+    def adapt[C: Classifier](
+        self: C, image: Image, plane: int, pixel_size: Size = None, fixed_light: bool = False
+    ) -> tuple[C, Check]:
+        changes: dict[str, Any] = {}
+        lighting = None
+        if self.reference and self.reference.palette and not fixed_light:
+            lighting = correct_light(self, view_of(image, plane))
+            changes["light"] = lighting.light
+        if pixel_size and self.sizes.pixel_size:
+            side = math.sqrt(math.prod(pixel_size))
+            sigma = round(self.sigma * self.sizes.pixel_size / side, 2)
+            changes |= {"sizes": self.sizes.at(side), "sigma": min(sigma, LARGEST_SIGMA)}
+        adapted = replace(self, **changes) if changes else self  # type: ignore[type-var]
+        return adapted, partial(_review, adapted, lighting)
+
+
+def _review(
+    model: Classifier, corrected: Lighting | None, view: View, threshold: Threshold | None
+) -> Review:
+    lighting = corrected or (check_light(model, view) if palette_of(model) else Lighting(Light()))
+    levels, exposure = view.under(lighting.light), lighting.exposure
+    comparison = model.scene.compare(levels)
+    warnings = [lighting.warning, None if model.reference else comparison.warning]
+    cut = cast("float | None", threshold)  # it is only handed on to `model.margins`
+    warnings += colour_warnings(model, view.levels, levels, exposure, cut, corrected is not None)
+    figures = comparison.unexplained, comparison.drift, exposure
+    return Review(list(filter(None, warnings)), brightness(view.levels), *figures)
+
+
+def check_range(model: Classifier, image: Image, reviews: Sequence[Review]) -> None:
+    """Refuse an image whose values are on another scale than the training images'."""
+    brightest = max(reviews, key=lambda review: review.bright or 0)
+    bright, is_unlike = brightest.bright, bool(brightest.warnings)
+    if bright is not None and model.scene.range_differs(bright, image.storage, is_unlike):
+        raise ColorsegError(
+            f"its colours reach {bright:.3g} on a scale of 255, and the training images' "
+            f"{model.scene.bright:.3g}; state the range of whichever is off with --bit-depth"
+        )

@@ -1,0 +1,194 @@
+"""The options of `transform` and `detect` as users type them, and how each is parsed."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypedDict
+
+from colorseg.errors import ColorsegError, UsageError
+from colorseg.io.formats.image import ImageLike
+from colorseg.io.formats.pixel_size import Size, parse_pixel_size
+from colorseg.measure.density import STAINS
+from colorseg.measure.length import Length
+from colorseg.measure.objects import Measurement
+from colorseg.measure.shape import Shape
+from colorseg.models import LARGEST_SIGMA
+
+MEASUREMENTS: dict[str, Measurement] = {"shape": Shape(), "length": Length()}
+MOST_WELLS = 100_000
+_QUANTITY = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(?:px|([uµμm]m)(\^?2|²)?)?\s*")
+
+# A value for all classes, a mapping by class, or a list of VALUE and "CLASS=VALUE".
+type ByClass = float | str | Mapping[str, float | str] | Sequence[float | str] | None
+
+
+class ImageOptions(TypedDict, total=False):
+    """Those that both commands take. docs/commands.md explains each. None is the default."""
+
+    bit_depth: int | None
+    channels: Sequence[int] | None
+    pixel_size: float | str | None
+    light: str | None
+    flat: ImageLike | None
+
+
+class Options(ImageOptions, total=False):
+    threshold: ByClass
+    sigma: float | None
+    window: int | None
+    fill_holes: bool
+    split: bool
+    diameter: ByClass
+    min_area: ByClass
+    max_area: ByClass
+    exclude_edges: bool
+    grid: str | tuple[int, int] | None
+    measure: str | Sequence[str]
+    stain: str | None
+    white: str | Sequence[float] | None
+    bins: str | Sequence[float] | None
+    save: str | Sequence[str]
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A length (`power` 1) or an area (`power` 2). Equal amounts are equal, however spelt."""
+
+    option: str
+    power: int
+    value: float
+    is_physical: bool = False  # in micrometres, else in pixels
+
+    @classmethod
+    def parse(cls, option: str, power: int, given: float | str) -> Quantity:
+        match = _QUANTITY.fullmatch(str(given).lower())
+        if not match or (match[2] and bool(match[3]) != (power == 2)) or float(match[1]) > 1e18:
+            like = (
+                "an area such as 20um2 or 0.5mm2" if power == 2 else "a length such as 8um or 2mm"
+            )
+            raise UsageError(f"{option} is a number of pixels, or {like}")
+        value = float(match[1]) * (1000**power if match[2] == "mm" else 1)
+        return cls(option, power, float(f"{value:.12g}"), bool(match[2]) and value > 0)
+
+    def __str__(self) -> str:
+        unit = ("um", "um2")[self.power - 1] if self.is_physical else ""
+        return f"{self.value:.12g}{unit}"
+
+    def in_pixels(self, size: Size) -> float:
+        if not self.is_physical:
+            return self.value
+        if not size:
+            raise ColorsegError(
+                f"{self.option} is {self}, but the file has no pixel size; give --pixel-size"
+            )
+        return self.value / math.pow(size[0] * size[1], self.power / 2)
+
+
+def parsed(options: Mapping[str, Any], classes: Sequence[str]) -> dict[str, Any]:
+    """The fields of a `Recipe`."""
+    found = {
+        name: _PARSERS[name](value) if name in _PARSERS else value
+        for name, value in options.items()
+        if value is not None
+    }
+    for name, parse in _PARSERS_BY_CLASS.items():
+        values = _by_class(f"--{name.replace('_', '-')}", found.get(name, ()), classes)
+        found[name] = tuple(None if value is None else parse(value) for value in values)
+    return found
+
+
+def listed(names: str | Sequence[str]) -> tuple[str, ...]:
+    """One name or several, each once."""
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+
+
+def _by_class(option: str, given: Any, classes: Sequence[str]) -> list[Any]:
+    """The value for each class, or None. One without a name is for the classes that have none."""
+    if isinstance(given, Mapping):
+        pairs = list(given.items())
+    else:
+        items = given if isinstance(given, list | tuple) else [given]
+        pairs = [v.rsplit("=", 1) if "=" in str(v) else (None, v) for v in items]
+    names = [name for name, _ in pairs]
+    for name in names:
+        if name is not None and name not in classes:
+            raise UsageError(f"{option}: {name!r} is none of the classes {', '.join(classes)}")
+        if (count := names.count(name)) > 1:
+            whose = "" if name is None else f" for {name!r}"
+            raise UsageError(f"{option} takes one value{whose}, but is given {count}")
+    values = dict(pairs)
+    return [values.get(name, values.get(None)) for name in classes]
+
+
+def _threshold(given: float | str) -> float | str:
+    if given == "isodata":
+        return given
+    with suppress(TypeError, ValueError):
+        if math.isfinite(number := float(given)):
+            return number + 0.0  # not -0.0
+    raise UsageError(f"--threshold is a number or isodata, not {given!r}")
+
+
+def _sigma(given: float) -> float:
+    if not 0 <= given <= LARGEST_SIGMA:
+        raise UsageError(f"--sigma must be from 0 to {LARGEST_SIGMA}")
+    return float(given)
+
+
+def _choice(option: str, choices: Sequence[str], given: str) -> str:
+    if given not in choices:
+        raise UsageError(f"{option} is {', '.join(choices[:-1])} or {choices[-1]}, not {given!r}")
+    return given
+
+
+def _measure(given: str | Sequence[str]) -> tuple[str, ...]:
+    return tuple(sorted(_choice("--measure", [*MEASUREMENTS], name) for name in listed(given)))
+
+
+def _grid(given: object) -> tuple[int, int]:
+    text = "x".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+    match = re.fullmatch(r"\s*(\d{1,6})\s*[xX×]\s*(\d{1,6})\s*", text)
+    if not match or not 0 < int(match[1]) * int(match[2]) <= MOST_WELLS:
+        raise UsageError(f"--grid is ROWSxCOLUMNS, such as 8x12, up to {MOST_WELLS:,} wells")
+    return int(match[1]), int(match[2])
+
+
+def _three_numbers(
+    are_valid: Callable[[float, float, float], bool], usage: str, given: Any
+) -> tuple[float, ...]:
+    with suppress(TypeError, ValueError):
+        numbers = tuple(map(float, given.split(",") if isinstance(given, str) else given))
+        if all(map(math.isfinite, numbers)) and are_valid(*numbers):
+            return numbers
+    raise UsageError(usage)
+
+
+_PARSERS: dict[str, Callable[[Any], object]] = {
+    "channels": lambda given: tuple(map(int, given)),
+    "pixel_size": lambda given: float(f"{parse_pixel_size(given):.15g}"),
+    "light": partial(_choice, "--light", ["auto", "fixed"]),
+    "sigma": _sigma,
+    "grid": _grid,
+    "measure": _measure,
+    "stain": partial(_choice, "--stain", [*STAINS]),
+    "white": partial(
+        _three_numbers,
+        lambda *levels: min(levels) > 0 and max(levels) <= 255 and len(levels) == 3,
+        "--white is the colour of bare glass, up to 255, such as 245,243,246",
+    ),
+    "bins": partial(
+        _three_numbers,
+        lambda weak, moderate, strong: 0 <= weak < moderate < strong,
+        "--bins takes three rising optical densities, such as 0.2,0.4,0.6",
+    ),
+    "save": listed,
+}
+_PARSERS_BY_CLASS: dict[str, Callable[[Any], object]] = {
+    "threshold": _threshold,
+    "diameter": partial(Quantity.parse, "--diameter", 1),
+    "min_area": partial(Quantity.parse, "--min-area", 2),
+    "max_area": partial(Quantity.parse, "--max-area", 2),
+}
