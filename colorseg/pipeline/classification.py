@@ -10,35 +10,38 @@ from colorseg.core.markowitz import isodata
 from colorseg.core.objects import runs as rl
 from colorseg.core.objects.runs import LEFT_OUT, Runs, Values
 from colorseg.io.outputs.base import Tile
-from colorseg.measure.density import optical_density
-from colorseg.measure.regions import Regions, borders
+from colorseg.measure.regions import borders
 from colorseg.measure.rows import BIN_SUMS
 from colorseg.measure.totals import Totals
 from colorseg.models import Classified
 from colorseg.models.base import Threshold
 from colorseg.objects.splitting import PixelStore
+from colorseg.pipeline.staining import Staining
 from colorseg.pipeline.stream import Plane
-from colorseg.pipeline.white import White, find_white
 from colorseg.tiles import Block, Window
 
 Counts = list[tuple[int, int, int]]  # a region, and its pixels that are measured, and left out
 
 
 class Classification:
-    """Classifies a plane. With a `store`, the values of the objects' pixels are kept in it."""
+    """Classifies a plane. With a `store`, the values of the objects' pixels are kept in it.
 
-    def __init__(self, plane: Plane, regions: Regions | None, store: PixelStore | None) -> None:
-        self._plane, self._regions, self._store = plane, regions, store
+    With a `widest_hole`, there are runs of every label, and any that may be in a hole has its sums.
+    """
+
+    def __init__(self, plane: Plane, store: PixelStore | None, widest_hole: float) -> None:
+        self._plane, self._store, self._widest_hole = plane, store, widest_hole
+        self._regions = plane.pipeline.regions
         self._model, self._recipe = plane.model, (recipe := plane.pipeline.recipe)
         self._halo = max(self._model.halo, int(recipe.exclude_edges))
         self._cut: Threshold = self._isodata() if recipe.cut is None else recipe.cut
         self.thresholds = np.broadcast_to(self._cut, len(self._model.classes)).astype(float)
-        self.white: White | None = find_white(plane) if recipe.stain else None
+        self.staining = Staining.of(plane, recipe.stain) if recipe.stain else None
         self._pixel_bins = () if recipe.split else recipe.bins
         self.sums: tuple[str, ...] = (  # the names of each run's sums
             *("red", "green", "blue", "score"),
             *(["at_edge"] if recipe.exclude_edges else []),
-            *(["density"] if self.white else []),
+            *(["density"] if self.staining else []),
             *(BIN_SUMS if self._pixel_bins else ()),
         )
 
@@ -81,7 +84,7 @@ class Classification:
         tile = Tile(plane.index, core, block.pixels[block.inner], used, labels, pieces)
         plane.write_tile(tile)
 
-        with_gaps = self._recipe.fill_holes
+        with_gaps = self._widest_hole > 0
         runs = rl.encode(
             labels, len(self.sums), with_gaps, borders(core, pieces) if pieces else None
         )
@@ -91,7 +94,12 @@ class Classification:
         if is_left_out.any() and not with_gaps:
             runs = runs.compress(~is_left_out)
         if found is not None and len(runs):
+            stops = runs["stop"].copy()
+            if with_gaps:  # what is wider than any hole needs no sums, and is made empty meanwhile
+                is_wide = (runs["label"] == 0) & (rl.lengths(runs) > self._widest_hole)
+                runs["stop"] = np.where(is_wide, runs["start"], stops)
             self._add_sums(runs, block, found)
+            runs["stop"] = stops
         return core, runs, counts
 
     def _count(self, tile: Tile, unmeasured: int) -> Counts:
@@ -118,11 +126,11 @@ class Classification:
         values: list[Values] = [(colours, scale), (found.score.ravel(), found.score_scale)]
         if self._recipe.exclude_edges:
             values.append((_beside_unused(self._plane.used(block, block.window), block), 1.0))
-        if self.white or self._store is not None:
+        if self.staining or self._store is not None:
             offsets, values = rl.pack(runs, offsets, values)
-        if self.white and self._recipe.stain:
+        if self.staining:
             levels = Pixels(values[0][0].reshape(-1, 3), scale).levels()
-            density = optical_density(levels, self.white.under(runs), self._recipe.stain)
+            density = self.staining.density(levels, runs)
             values += [(density, 1.0), *((density >= limit, 1.0) for limit in self._pixel_bins)]
         rl.add_sums(runs, offsets, values)
         if self._store is not None:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -18,13 +19,13 @@ from colorseg.measure.objects import Measured
 from colorseg.measure.rows import BIN_SUMS, class_rows
 from colorseg.measure.table import Row, warn
 from colorseg.measure.totals import Totals
-from colorseg.objects import cleaning, labelling
+from colorseg.objects import cleaning, holes, labelling
 from colorseg.objects.bands import Band, bands
 from colorseg.objects.labelling import Labelled
 from colorseg.objects.shapes import LARGEST_BOX, Shapes, fits_in_memory
 from colorseg.objects.splitting import NOT_SPLIT, PixelStore, split
 from colorseg.pipeline.classification import Classification
-from colorseg.pipeline.limits import Limits
+from colorseg.pipeline.limits import Limits, diameters_of
 from colorseg.pipeline.stream import Pipeline, Plane
 from colorseg.spool import backwards
 from colorseg.tiles import Window
@@ -52,8 +53,11 @@ class _PlaneDetection:
         self.recipe, self.regions = pipeline.recipe, pipeline.regions
         self.frame, self.size = plane.image.frame, self.recipe.pixel_size_of(plane.image)
         self.outputs, self.scratch = pipeline.outputs, pipeline.scratch
-        self.found = Classification(plane, self.regions, store if self.recipe.split else None)
-        self.limits = Limits(plane, self.found)
+        self.diameters = diameters_of(plane)
+        widest = float(self.diameters.max()) if self.recipe.split else 0
+        widest = math.inf if self.recipe.fill_holes else widest
+        self.found = Classification(plane, store if self.recipe.split else None, widest)
+        self.limits = Limits(plane, self.found, self.diameters)
         self.totals = Totals(plane.index, len(plane.model.classes), self.regions)
         self.needs_table = any(output.needs_objects for output in self.outputs)
         self.needs_shapes = any(output.needs_shapes for output in self.outputs)
@@ -70,11 +74,14 @@ class _PlaneDetection:
         return self._rows()
 
     def _cleaned(self, stream: Iterator[Band]) -> Iterator[Band]:
-        limits = self.limits
-        if self.recipe.fill_holes:
-            stream = cleaning.fill_holes(stream, self.frame, self.scratch)
+        limits, fills, workers = self.limits, self.recipe.fill_holes, self.plane.workers
+        if fills or self.recipe.split:
+            widest = None if fills else self.diameters
+            stream = holes.with_holes(stream, self.frame, widest, self.scratch)
         if self.recipe.split:
-            return split(stream, limits.diameters, self.store, self.plane.workers, self.scratch)
+            return split(stream, self.diameters, fills, self.store, workers, self.scratch)
+        if fills:
+            stream = (replace(band, runs=holes.filled(band.runs)) for band in stream)
         if limits.min_areas.max() > 1 and len(limits.min_areas) > 1:
             return cleaning.absorb_specks(stream, limits.min_areas, self.scratch)
         return stream
@@ -170,12 +177,10 @@ class _PlaneDetection:
                 warn(row, "no pixel was left to measure")
             elif row["threshold"] is None:
                 warn(row, "isodata found no threshold, as the image is uniform")
-            if found.white:
-                row["white_r"], row["white_g"], row["white_b"] = found.white.levels.round(
-                    2
-                ).tolist()
-                if found.white.warning:
-                    warn(row, found.white.warning)
+            if staining := found.staining:
+                row["white_r"], row["white_g"], row["white_b"] = staining.white.round(2).tolist()
+                if staining.warning:
+                    warn(row, staining.warning)
             if (count := self.too_large[label]) and row["object_pixels"]:
                 warn(row, f"{count} of the plane's objects: {left_undone}")
                 if "length" in row:

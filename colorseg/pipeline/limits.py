@@ -21,15 +21,13 @@ SPLIT_LEAST_SHARE = 0.1  # of a disc of the diameter: the least area, where none
 class Limits:
     """For one plane, in its pixels. Each array has a value for each class."""
 
-    def __init__(self, plane: Plane, found: Classification) -> None:
+    def __init__(self, plane: Plane, found: Classification, diameters: Floats) -> None:
         self._plane, self._found, recipe = plane, found, plane.pipeline.recipe
-        sizes, self._size = plane.model.sizes, recipe.pixel_size_of(plane.image)
         self._excludes_edges = recipe.exclude_edges
-        self.min_areas = np.ceil(self._in_pixels(recipe.min_area, 0) - 1e-6)
-        self._max_areas = self._in_pixels(recipe.max_area, math.inf) + 1e-6
-        self.diameters = self._diameters(recipe.diameter, sizes.diameters)
-        usual = SPLIT_LEAST_SHARE * math.pi / 4 * self.diameters**2 * recipe.split
-        learnt = np.array(sizes.least_areas, float)
+        self.min_areas = np.ceil(_in_pixels(plane, recipe.min_area, 0) - 1e-6)
+        self._max_areas = _in_pixels(plane, recipe.max_area, math.inf) + 1e-6
+        usual = SPLIT_LEAST_SHARE * math.pi / 4 * diameters**2 * recipe.split
+        learnt = np.array(plane.model.sizes.least_areas, float)
         is_given = [area is not None for area in recipe.min_area]
         self._least_areas = np.where(is_given, 0, np.where(np.isnan(learnt), usual, learnt))
         self.drop_objects = self.min_areas.max() > 1 or any(recipe.max_area) or recipe.exclude_edges
@@ -55,17 +53,16 @@ class Limits:
         is_large: Mask = area * np.fmax(clearness, 1) ** 2 >= self._least_areas[classes]
         return self.kept(objects) & is_large
 
-    def _in_pixels(self, given: Sequence[Quantity | None], default: float) -> Floats:
-        return np.array([q.in_pixels(self._size) if q else default for q in given], float)
 
-    def _diameters(
-        self, given: Sequence[Quantity | None], learnt: Sequence[float | None]
-    ) -> Floats:
-        """A class that has none takes the largest of the others, which splits least."""
-        (least, most), typed = DIAMETERS, self._in_pixels(given, math.nan)
-        if len(wrong := typed[(typed < least) | (typed > most)]):
-            raise ColorsegError(
-                f"--diameter must be {least} to {most} pixels, and is {wrong[0]:.4g}"
-            )
-        found = np.where(np.isnan(typed), np.array(learnt, float), typed)
-        return np.nan_to_num(found, nan=np.nan_to_num(found).max()).clip(least, most)
+def diameters_of(plane: Plane) -> Floats:
+    """For `--split`. A class that has none takes the largest of the others, which splits least."""
+    (least, most), typed = DIAMETERS, _in_pixels(plane, plane.pipeline.recipe.diameter, math.nan)
+    if len(wrong := typed[(typed < least) | (typed > most)]):
+        raise ColorsegError(f"--diameter must be {least} to {most} pixels, and is {wrong[0]:.4g}")
+    found = np.where(np.isnan(typed), np.array(plane.model.sizes.diameters, float), typed)
+    return np.nan_to_num(found, nan=np.nan_to_num(found).max()).clip(least, most)
+
+
+def _in_pixels(plane: Plane, given: Sequence[Quantity | None], default: float) -> Floats:
+    size = plane.pipeline.recipe.pixel_size_of(plane.image)
+    return np.array([q.in_pixels(size) if q else default for q in given], float)

@@ -185,10 +185,8 @@ def test_models_and_results_of_format_2_open(kind, result):
     shutil.copytree(RELEASED / "2", "old")
     path = f"old/{kind}/dim_{result}.tif"
     before = tifffile.imread(path)
-    learnt = "--min-area 55"  # which format 2 applied to the mask by default
-    run(
-        f"detect -m old/{kind}.json old/dim.png -o old/{kind} {learnt} --table t.csv --objects o.csv"
-    )
+    options = "--table t.csv --objects o.csv --min-area 55"  # the model's, which was the default
+    run(f"detect -m old/{kind}.json old/dim.png -o old/{kind} {options}")
     assert (tifffile.imread(path) != before).mean() < 0.0005
     for name, released in (("t.csv", f"{kind}.csv"), ("o.csv", f"{kind}_objects.csv")):
         for new, old in zip(read_table(name), read_table(RELEASED / "2" / released), strict=True):

@@ -1,0 +1,104 @@
+"""What objects enclose: the holes within one object, and the gaps between several.
+
+A run of a hole keeps its label, 0 or LEFT_OUT, until the hole is closed.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from colorseg.core.arrays import Floats, Integers, Mask
+from colorseg.core.objects import runs as rl
+from colorseg.core.objects.components import component_dtype, connect
+from colorseg.core.objects.runs import LEFT_OUT, Runs
+from colorseg.objects.bands import Band
+from colorseg.objects.cleaning import touches_border
+from colorseg.objects.labelling import complete, label
+from colorseg.spool import Spool
+from colorseg.tiles import Window
+
+ROUNDNESS = 1.15  # the body of a piece reaches this many times the radius of a disc of its area
+
+
+def in_holes(runs: Runs) -> Mask:
+    found: Mask = (runs["label"] == 0) | (runs["label"] == LEFT_OUT)
+    return found
+
+
+def with_holes(
+    stream: Iterable[Band], frame: Window, widest: Floats | None, folder: str | None
+) -> Iterator[Band]:
+    """From the runs of every label, keep those of objects and of what they enclose.
+
+    The holes are those of `scipy.ndimage.binary_fill_holes`. Their `piece` is the class to the left
+    of their first pixel. With `widest`, a hole's box must be within that class's size.
+    """
+    with Spool[Runs](folder) as objects:
+
+        def set_objects_aside(band: Band) -> Band:
+            is_other = in_holes(band.runs)
+            objects.append(band.runs.compress(~is_other))
+            runs = band.runs.compress(is_other)
+            runs["piece"] = np.roll(band.runs["label"], 1)[is_other]
+            return replace(band, runs=runs)
+
+        labelled = label(map(set_objects_aside, stream), diagonal=False, by_class=False)
+        for index, item in enumerate(complete(labelled, folder)):
+            found, is_hole = item.components, ~touches_border(item.components, frame)
+            if widest is not None:
+                side = np.maximum(found["bottom"] - found["top"], found["right"] - found["left"])
+                is_hole &= side <= widest.take(found["piece"] - 1, mode="clip")
+            chosen = np.flatnonzero(is_hole[item.labels])
+            runs = item.band.runs.take(chosen)
+            runs["piece"] = found["piece"][item.labels[chosen]]
+            yield replace(item.band, runs=rl.merge([objects[index], runs]))
+
+
+def filled(runs: Runs) -> Runs:
+    """Give the holes of `with_holes` their class. Pixels that are left out stay so."""
+    runs = runs.compress(runs["label"] != LEFT_OUT)
+    runs["label"], runs["piece"] = np.where(runs["label"], runs["label"], runs["piece"]), 0
+    return runs
+
+
+def are_shared(holes: Runs) -> Mask:
+    """For the runs of holes, in raster order: whether their hole lies in several pieces."""
+    numbers = _numbers(holes)
+    return _distinct(numbers, holes["piece"], len(holes))[numbers] > 1
+
+
+def are_surrounded(holes: Runs, pieces: Runs, shape: tuple[int, int], least_area: float) -> Mask:
+    """For the runs of holes: whether their hole borders on several pieces of at least this area.
+
+    Only a piece's body counts, as the shards around a glint join the neighbouring objects.
+    """
+    order = np.argsort(rl.places(holes))
+    numbers = np.empty(len(holes), np.int64)
+    numbers[order] = _numbers(holes.take(order))
+    width, lengths = shape[1], rl.lengths(holes)
+    pixels = rl.pixel_indices(holes["row"] * np.int64(width) + holes["start"], lengths)
+    neighbours = pixels[:, None] + np.array([-width, -1, 1, width])
+    around = rl.paint(pieces, pieces["piece"], 0, shape).take(neighbours)
+    pixel, side = np.nonzero(around)
+    piece, (y, x) = around[pixel, side], np.divmod(pixels[pixel], width)
+    middles = (pieces["start"] + pieces["stop"] - 1) / 2
+    area, sum_y, sum_x = (
+        np.bincount(pieces["piece"], rl.lengths(pieces) * factor)[piece]
+        for factor in (1, pieces["row"].astype(float), middles)
+    )
+    is_near = np.hypot(sum_y / area - y, sum_x / area - x) <= ROUNDNESS * np.sqrt(area / np.pi)
+    is_body = is_near & (area >= least_area)
+    bodies = _distinct(numbers.repeat(lengths)[pixel[is_body]], piece[is_body], len(holes))
+    return bodies[numbers] > 1
+
+
+def _numbers(holes: Runs) -> Integers:
+    """The number of each run's hole."""
+    carried = np.empty(0, component_dtype(holes["sums"].shape[1]))
+    return connect(holes, holes[:0], np.empty(0, np.int64), carried, False, False)[0]
+
+
+def _distinct(numbers: Integers, pieces: Integers, count: int) -> Integers:
+    """For each number under `count`, how many different pieces it is paired with."""
+    return np.bincount(np.unique(numbers << 32 | pieces) >> 32, minlength=count)
