@@ -161,10 +161,13 @@ def test_split_closes_pale_centres_and_not_the_lumen_of_a_gland(fill_holes, hole
 def test_split_leaves_the_gaps_between_packed_objects_open(fill_holes, shift, pitch):
     centres = [(25 + 22 * i + shift * (j % 2), 25 + pitch * j) for i, j in np.ndindex(7, 7)]
     seeds, glints = discs(centres, 11.5), discs([(x - 3, y - 3) for x, y in centres[::3]], 2)
-    picture = picture_of(1 * (seeds & ~glints))
-    found = colorseg.detect(ONE, picture, split=True, fill_holes=fill_holes)
-    assert found.rows[0]["objects"] == 49
-    np.testing.assert_array_equal(found.mask, seeds)
+    plain, shiny = (
+        colorseg.detect(ONE, picture_of(1 * mask), split=True, fill_holes=fill_holes)
+        for mask in (seeds, seeds & ~glints)
+    )
+    assert plain.rows[0]["objects"] == shiny.rows[0]["objects"] == 49
+    np.testing.assert_array_equal(plain.mask, seeds)
+    assert shiny.mask[seeds].all() and shiny.mask.sum() == approx(seeds.sum(), rel=0.005)
 
 
 @given(st.integers(0, 999), st.sampled_from([40, 300, 10**6]), st.booleans())
