@@ -18,8 +18,6 @@ from colorseg.objects.labelling import complete, label
 from colorseg.spool import Spool
 from colorseg.tiles import Window
 
-ROUNDNESS = 1.15  # the body of a piece reaches this many times the radius of a disc of its area
-
 
 def in_holes(runs: Runs) -> Mask:
     found: Mask = (runs["label"] == 0) | (runs["label"] == LEFT_OUT)
@@ -69,28 +67,18 @@ def are_shared(holes: Runs) -> Mask:
 
 
 def are_surrounded(holes: Runs, pieces: Runs, shape: tuple[int, int], least_area: float) -> Mask:
-    """For the runs of holes: whether their hole borders on several pieces of at least this area.
-
-    Only a piece's body counts, as the shards around a glint join the neighbouring objects.
-    """
+    """For the runs of holes: whether their hole borders on three pieces of at least this area."""
     order = np.argsort(rl.places(holes))
     numbers = np.empty(len(holes), np.int64)
     numbers[order] = _numbers(holes.take(order))
     width, lengths = shape[1], rl.lengths(holes)
     pixels = rl.pixel_indices(holes["row"] * np.int64(width) + holes["start"], lengths)
     neighbours = pixels[:, None] + np.array([-width, -1, 1, width])
-    around = rl.paint(pieces, pieces["piece"], 0, shape).take(neighbours)
+    is_large = np.bincount(pieces["piece"], rl.lengths(pieces)) >= least_area
+    image = rl.paint(pieces, pieces["piece"] * is_large[pieces["piece"]], 0, shape)
+    around = image.take(neighbours)
     pixel, side = np.nonzero(around)
-    piece, (y, x) = around[pixel, side], np.divmod(pixels[pixel], width)
-    middles = (pieces["start"] + pieces["stop"] - 1) / 2
-    area, sum_y, sum_x = (
-        np.bincount(pieces["piece"], rl.lengths(pieces) * factor)[piece]
-        for factor in (1, pieces["row"].astype(float), middles)
-    )
-    is_near = np.hypot(sum_y / area - y, sum_x / area - x) <= ROUNDNESS * np.sqrt(area / np.pi)
-    is_body = is_near & (area >= least_area)
-    bodies = _distinct(numbers.repeat(lengths)[pixel[is_body]], piece[is_body], len(holes))
-    return bodies[numbers] > 1
+    return _distinct(numbers.repeat(lengths)[pixel], around[pixel, side], len(holes))[numbers] >= 3
 
 
 def _numbers(holes: Runs) -> Integers:

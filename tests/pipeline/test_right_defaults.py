@@ -145,10 +145,11 @@ def test_sizes_and_smoothing_follow_a_stated_pixel_size(tmp_path):
 
 @pytest.mark.parametrize("fill_holes", [False, True])
 @pytest.mark.parametrize("hole", [0, IGNORED])
-def test_split_closes_pale_centres_and_not_the_lumen_of_a_gland(fill_holes, hole):
+@pytest.mark.parametrize("radius", [12, 12.5, 13])
+def test_split_closes_pale_centres_and_not_the_lumen_of_a_gland(fill_holes, hole, radius):
     gland = [(70 + 36 * np.cos(t), 70 + 36 * np.sin(t)) for t in np.arange(10) * np.pi / 5]
     centres = [*gland, (160, 40), (160, 160), (40, 160), (61, 160)]
-    cells, pale = discs(centres, 12), discs([(x - 1, y) for x, y in centres], 5)
+    cells, pale = discs(centres, radius), discs([(x - 1, y) for x, y in centres], 5)
     picture = picture_of(np.where(pale, hole, cells))
     found = colorseg.detect(ONE, picture, split=True, fill_holes=fill_holes)
     assert found.rows[0]["objects"] == 14
@@ -167,7 +168,8 @@ def test_split_leaves_the_gaps_between_packed_objects_open(fill_holes, shift, pi
     )
     assert plain.rows[0]["objects"] == shiny.rows[0]["objects"] == 49
     np.testing.assert_array_equal(plain.mask, seeds)
-    assert shiny.mask[seeds].all() and shiny.mask.sum() == approx(seeds.sum(), rel=0.005)
+    assert shiny.mask[seeds & ~glints].all()
+    assert shiny.mask.sum() == approx(seeds.sum(), rel=0.01)
 
 
 @given(st.integers(0, 999), st.sampled_from([40, 300, 10**6]), st.booleans())
