@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from colorseg.models.markowitz.train import train_weights as train_weights
     from colorseg.pipeline.arrays import detect as detect
     from colorseg.pipeline.arrays import transform as transform
+    from colorseg.study.check import check as check
     from colorseg.study.evaluate import evaluate as evaluate
 else:
     _HOMES = {
         "ColorsegError": "errors",
+        "check": "study.check",
         "detect": "pipeline.arrays",
         "evaluate": "study.evaluate",
         "fit": "models.fit",

@@ -7,7 +7,17 @@ from typing import Any
 import click
 
 from colorseg import __version__
-from colorseg.cli import detect, evaluate, fit, fuse, locate_edge, mark, train_weights, transform
+from colorseg.cli import (
+    check,
+    detect,
+    evaluate,
+    fit,
+    fuse,
+    locate_edge,
+    mark,
+    train_weights,
+    transform,
+)
 from colorseg.cli.output import say, show_notes
 from colorseg.errors import ColorsegError
 
@@ -40,6 +50,7 @@ def cli() -> None:
     """Segment images by colour, in bulk.
 
     First learn a model from a few images, with mark or fit. Then measure all of them with detect.
+    check says how far the measured area is from the truth.
 
     \b
     Example:
@@ -49,5 +60,5 @@ def cli() -> None:
     show_notes()
 
 
-for _module in (mark, fit, detect, evaluate, transform, train_weights, locate_edge, fuse):
+for _module in (mark, fit, detect, check, evaluate, transform, train_weights, locate_edge, fuse):
     cli.add_command(_module.command)

@@ -8,6 +8,7 @@ _HEADINGS = {
     "Truth": "--truth",
     "What to learn": "--class --object --background --marks --labels --object-color --roi "
     "--feature --column --objective --method",
+    "Questions": "--count --seed",
     "Model and results": "--model --output --metric --table --objects --json --save --preview "
     "--report --plot",
     "Which pixels are object": "--threshold --sigma --window",
@@ -16,7 +17,7 @@ _HEADINGS = {
     "Light": "--light --flat",
     "Which pixels are used": "--within --outside --bit-depth --channels",
     "Which files are used": "--recursive --include --exclude --null --min-age",
-    "Running": "--port --no-browser --dry-run --overwrite --jobs --shard --scheduler",
+    "Running": "--no-page --port --no-browser --dry-run --overwrite --jobs --shard --scheduler",
 }
 
 _ROI_HELP = """\b

@@ -11,14 +11,7 @@ from colorseg.cli.output import say
 @click.option(
     "-o", "--output", required=True, type=options.FILE, help="The model that Save writes, as JSON."
 )
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=0,
-    metavar="N",
-    help="The port on 127.0.0.1, such as the one of ssh -L. Default: any that is free.",
-)
-@click.option("--no-browser", is_flag=True, help="Print the page's address, but do not open it.")
+@options.page
 @click.option(
     "--overwrite", is_flag=True, help="Replace a model or marks that this page did not write."
 )

@@ -154,6 +154,18 @@ jobs = click.option(
     metavar="N",
     help="The cores to use. Results do not depend on it. Default: all that are allowed.",
 )
+page = together(
+    click.option(
+        "--port",
+        type=click.IntRange(0, 65535),
+        default=0,
+        metavar="N",
+        help="The port on 127.0.0.1, such as the one of ssh -L. Default: any that is free.",
+    ),
+    click.option(
+        "--no-browser", is_flag=True, help="Print the page's address, but do not open it."
+    ),
+)
 overwrite = click.option(
     "--overwrite",
     is_flag=True,

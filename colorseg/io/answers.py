@@ -23,7 +23,7 @@ from colorseg.io.text import cells
 SPECIAL_ANSWERS = ("background", "ignore", "unsure")
 _COLUMNS = ("path", "plane", "x", "y", "answer", "key", "draw")
 _KEY = re.compile(r"k(\d+)_(\d+)_(\d+)_(\d+)_([0-9a-f]{8})_[0-9a-f]{4}")
-_WHOLE = re.compile(r"(\d+|[1-9]\d{0,2}(?:[.,' ’\xa0\u202f]\d{3})+)(?:[.,]0{1,2})?")
+_WHOLE = re.compile(r"(\d+|[1-9]\d{0,2}(?:[.,' \u2019\xa0\u202f]\d{3})+)(?:[.,]0{1,2})?")
 _MILLION = 1_000_000
 
 

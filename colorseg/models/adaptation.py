@@ -6,6 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
+import numpy as np
+
+from colorseg.core.arrays import Array
 from colorseg.core.light.field import Light, View
 from colorseg.core.scene import brightness
 from colorseg.errors import ColorsegError
@@ -35,6 +38,11 @@ class Adaptable:
             changes |= {"sizes": self.sizes.at(side), "sigma": min(sigma, LARGEST_SIGMA)}
         adapted = replace(self, **changes) if changes else self  # type: ignore[type-var]
         return adapted, partial(_review, adapted, lighting)
+
+    def log_odds(self: Classifier, scores: Array) -> Array:
+        """A guess from the clearness, for a model that has learnt no odds."""
+        clearness = self.clearness(scores, np.array(self.threshold or 0.0))
+        return np.asarray(2 * np.arcsinh(0.4 * clearness))
 
 
 def _review(

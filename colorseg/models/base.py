@@ -152,3 +152,10 @@ class Classifier(Saved, Protocol):
 
     def clearness(self, scores: Array, thresholds: Array) -> Array:
         """Scores of `classify`, each with its class's threshold, on the scale of `margins`."""
+
+    def log_odds(self, scores: Array) -> Array:
+        """For scores of `classify`, in their own unit: the log odds of the label against its rival.
+
+        They are negative where smoothing overruled the pixel. For the models of the two papers,
+        whose scores have one sign for each label, they are those of the object.
+        """

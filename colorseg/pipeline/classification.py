@@ -68,7 +68,8 @@ class Classification:
         found = isodata.isodata(np.asarray(sum(self._plane.map_blocks(model.halo, histogram))))
         return math.nan if found is None else found
 
-    def _classify(self, block: Block, used: Mask | None) -> tuple[Window, Runs, Counts]:
+    def label(self, block: Block, used: Mask | None) -> tuple[Tile, Classified | None]:
+        """Classify a block, unless it is blank, and hand it to the outputs."""
         plane, core, found = self._plane, block.core, None
         if plane.is_blank(block, used):
             labels = np.full(core.shape, LEFT_OUT, np.uint8)
@@ -83,7 +84,12 @@ class Classification:
         pieces = list(self._regions.read(plane.index, core)) if self._regions else []
         tile = Tile(plane.index, core, block.pixels[block.inner], used, labels, pieces)
         plane.write_tile(tile)
+        return tile, found
 
+    def _classify(self, block: Block, used: Mask | None) -> tuple[Window, Runs, Counts]:
+        tile, found = self.label(block, used)
+        core, labels, pieces = tile.window, tile.labels, tile.regions
+        assert labels is not None
         with_gaps = self._widest_hole > 0
         runs = rl.encode(
             labels, len(self.sums), with_gaps, borders(core, pieces) if pieces else None
