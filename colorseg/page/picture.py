@@ -10,6 +10,7 @@ import numpy as np
 from colorseg.core.arrays import Array, Pixels
 from colorseg.core.scene import brightness
 from colorseg.errors import ColorsegError, UsageError
+from colorseg.io.formats.image import Image
 from colorseg.io.formats.window_cache import WindowCache
 from colorseg.io.outputs.qupath import Place
 from colorseg.io.outputs.thumbnails import Lattice
@@ -20,6 +21,13 @@ from colorseg.workers import threads
 TILE = 512  # pixels of the screen
 OVERVIEW_PIXELS = 1 << 24  # at most; a smaller plane is held whole
 _KEPT_TILES = 64  # of those that are finer than the overview
+
+
+def gain_of(image: Image, plane: int) -> float:
+    """For the screen. Where a file does not say which value is white, its bright pixels do."""
+    if image.storage == "stated" or not (sample := image.sample(plane).pixels).valid_mask().any():
+        return 1
+    return 240 / (brightness(sample[sample.valid_mask()].levels()) or 240)
 
 
 class Sampled:
@@ -57,10 +65,8 @@ class Picture:
         self.inputs, self.index, self.plane = inputs, index, plane
         self.image, self.place = self.stack.at(plane), Place.of(self.stack, plane)
         self.frame = self.image.frame
-        sample = self.image.sample(plane).pixels
-        self._sample, self._gain = sample, 1.0
-        if self.image.storage != "stated" and sample.valid_mask().any():
-            self._gain = 240 / (brightness(sample[sample.valid_mask()].levels()) or 240)
+        self._sample = sample = self.image.sample(plane).pixels
+        self._gain = gain_of(self.image, plane)
         excess = max(math.prod(self.frame.shape) / OVERVIEW_PIXELS, 1)
         self.overview = Sampled(self.frame, 2 ** math.ceil(math.log(excess, 4)), sample)
         self._progress = 0.0

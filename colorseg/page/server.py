@@ -11,14 +11,16 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Self
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from wsgiref.util import shift_path_info
 
-from flask import Response
+from flask import Flask, Response
+from waitress import wasyncore
 from waitress.server import create_server
 
 from colorseg.errors import ColorsegError
@@ -61,20 +63,29 @@ class Server:
         self._socket.close()
 
     def run(self, session: Session, open_browser: bool) -> None:
-        """Until SIGINT or SIGTERM."""
+        """The page of `mark`, until SIGINT or SIGTERM."""
+        self.serve(make_app(session), session.folder.path, open_browser, threading.Event())
+
+    def serve(self, app: Flask, folder: str, open_browser: bool, done: threading.Event) -> None:
+        """Until `done`, SIGINT or SIGTERM. `folder` is where the page writes."""
+        channels: dict[int, Any] = {}
         server = create_server(
-            guarded(session, self._token),
+            guarded(app, self._token),
+            map=channels,
             sockets=[self._socket],
             threads=_THREADS,
             max_request_body_size=_LARGEST_REQUEST,
         )
-        with _browser(self.address, session.folder.path) if open_browser else nullcontext():
-            server.run()
+        browser = _browser(self.address, folder) if open_browser else nullcontext()
+        with browser, suppress(SystemExit, KeyboardInterrupt):
+            while not done.is_set():
+                wasyncore.loop(timeout=0.2, map=channels, count=1)
+        server.task_dispatcher.shutdown()
+        wasyncore.close_all(channels)
 
 
-def guarded(session: Session, token: str) -> WSGIApplication:
+def guarded(app: Flask, token: str) -> WSGIApplication:
     """The page under /<token>/. Every other request is refused."""
-    app = make_app(session)
 
     @app.after_request
     def add_headers(response: Response) -> Response:
@@ -86,7 +97,7 @@ def guarded(session: Session, token: str) -> WSGIApplication:
         is_local = _LOCAL_HOST.fullmatch(environ.get("HTTP_HOST", ""))
         if is_local and hmac.compare_digest(given, token.encode()):
             return app(environ, start_response)
-        refusal = Response("Open the address that colorseg mark printed.\n", 403, _HEADERS)
+        refusal = Response("Open the address that colorseg printed.\n", 403, _HEADERS)
         return refusal(environ, start_response)
 
     return guard
@@ -96,7 +107,7 @@ def guarded(session: Session, token: str) -> WSGIApplication:
 def _browser(address: str, folder: str) -> Iterator[None]:
     """Other users can read a command line, so the browser gets a private file that redirects.
 
-    That file lies in the folder of the marks, as a confined browser may not read the system's /tmp.
+    That file lies where the page writes, as a confined browser may not read the system's /tmp.
     """
     with tempfile.NamedTemporaryFile("w", dir=folder, prefix="open-", suffix=".html") as file:
         if os.fstat(file.fileno()).st_mode & 0o077:

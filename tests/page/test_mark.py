@@ -29,6 +29,7 @@ from colorseg.models.file import to_bytes
 from colorseg.page import overlay, picture, survey
 from colorseg.page.inputs import Inputs
 from colorseg.page.marks import Marks, stroke
+from colorseg.page.routes import make_app
 from colorseg.page.server import guarded
 from colorseg.page.session import open_session
 from colorseg.tiles import Window
@@ -42,7 +43,7 @@ LESION, LEAF, PAPER = ([[x, 50], [x + 10, 60]] for x in (10, 90, 300))
 
 class Page:
     def __init__(self, session):
-        self.session, self.client = session, Client(guarded(session, "token"))
+        self.session, self.client = session, Client(guarded(make_app(session), "token"))
 
     def get(self, path):
         response = self.client.get(f"/token/{path}")

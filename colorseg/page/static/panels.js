@@ -1,7 +1,23 @@
-// The side panel's lists. The user's text only ever becomes text nodes.
+// Requests, and the side panel's lists. The user's text only ever becomes text nodes.
 
 export const $ = (id) => document.getElementById(id);
 export const SPECIAL = { background: "all that is no object", ignore: "left out of all numbers" };
+
+const STOPPED = "colorseg does not answer. Your work so far is saved: start it again, and open its new address.";
+const KEYS = new Map([["background", "0"], ["ignore", "I"], ["unsure", "U"]]);
+
+// With a body it posts. Returns JSON, or a picture.
+export async function request(path, body) {
+  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const response = await fetch(path, body && post).catch(() => null);
+  if (!response || response.status === 403) throw new Error(STOPPED);
+  if (response.headers.get("Content-Type").startsWith("image/")) return createImageBitmap(await response.blob());
+  const answer = await response.json().catch(() => ({ error: `the server failed (${response.status})` }));
+  if (!response.ok) throw new Error(answer.error);
+  return answer;
+}
+
+export const messageOf = (error) => (error instanceof TypeError ? STOPPED : error.message);
 
 export function element(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -15,7 +31,7 @@ export function say(id, text) {
 }
 
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
-export const keyOf = (name, index) => (name === "background" ? "0" : name === "ignore" ? "I" : index < 9 ? `${index + 1}` : "");
+export const keyOf = (name, index) => KEYS.get(name) ?? "123456789ACDGJLP"[index];
 
 export function showClasses(classes, chosen, result, { choose, rename, remove }) {
   const { shares, classes: found = [] } = result ?? {};

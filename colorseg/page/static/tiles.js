@@ -1,5 +1,7 @@
 // One layer of tiles. A tile holds every `step`-th pixel, and stays on screen until it is replaced.
 
+import { request } from "./panels.js";
+
 const MOST_KEPT = 200;
 const MOST_LOADING = 2; // of each layer, which leaves some of the browser's connections for edits
 
@@ -59,9 +61,7 @@ export class Layer {
     this.#loading.add(key(tile));
     const loaded = { ...tile, version: this.#version };
     try {
-      const response = await fetch(`${this.url}/${key(tile)}`);
-      if (!response.ok) throw new Error((await response.json()).error);
-      loaded.bitmap = await createImageBitmap(await response.blob());
+      loaded.bitmap = await request(`${this.url}/${key(tile)}`);
     } catch (error) {
       this.onError(error);
     }

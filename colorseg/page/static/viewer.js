@@ -1,4 +1,4 @@
-// The canvas: zoom and pan, the tiles, the marks, and the stroke under the pointer.
+// The canvas: zoom and pan, the tiles, the marks, the stroke under the pointer, or a spot.
 
 const MOST_ZOOM = 40;
 const LEAST_RADIUS = 1.5; // pixels of the image, as on the server
@@ -9,6 +9,7 @@ export class Viewer {
   labels = null; // a Layer, if there is a model
   marks = []; // {colour, rings}
   pending = []; // strokes that the server has not yet answered
+  spot = null; // the pixel that a question is about
   tool = "brush";
   colour = null; // of the chosen class
   radius = 5; // pixels of the screen
@@ -25,7 +26,7 @@ export class Viewer {
 
   constructor(canvas, { onStroke, onDraw }) {
     Object.assign(this, { canvas, onStroke, onDraw });
-    new ResizeObserver(() => (this.#isWhole ? this.showWhole() : this.redraw())).observe(canvas);
+    new ResizeObserver(() => (this.spot ? this.#centre() : this.#isWhole ? this.showWhole() : this.redraw())).observe(canvas);
     canvas.addEventListener("contextmenu", (event) => event.preventDefault());
     canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     canvas.addEventListener("pointerdown", (event) => this.#press(event));
@@ -60,10 +61,25 @@ export class Viewer {
     this.redraw();
   }
 
+  // A picture with the pixel in the middle, at the zoom of the one before it.
+  showSpot(bitmap, spot) {
+    this.image = bitmap && { width: bitmap.width, height: bitmap.height, tile: Math.max(bitmap.width, bitmap.height) };
+    this.colours = { draw: (context) => context.drawImage(bitmap, 0, 0) };
+    this.spot = spot;
+    this.#centre();
+  }
+
+  #centre() {
+    this.left = Math.round(this.canvas.clientWidth / 2 - (this.spot[0] + 0.5) * this.scale);
+    this.top = Math.round(this.canvas.clientHeight / 2 - (this.spot[1] + 0.5) * this.scale);
+    this.redraw();
+  }
+
   zoom(factor, [x, y] = this.#pointer ?? [this.canvas.clientWidth / 2, this.canvas.clientHeight / 2]) {
     if (!this.image) return;
     factor = this.#limited(this.scale * factor) / this.scale;
     this.scale *= factor;
+    if (this.spot) return this.#centre();
     this.#pan((x - this.left) * (1 - factor), (y - this.top) * (1 - factor));
   }
 
@@ -163,6 +179,7 @@ export class Viewer {
     if (this.labels && this.showsOverlay) complete = this.labels.draw(context, tiles, coarsest) && complete;
 
     context.lineJoin = context.lineCap = "round";
+    if (this.spot) this.#drawCross(context);
     if (this.showsMarks) for (const mark of this.marks) this.#drawMark(context, mark);
     for (const stroke of [...this.pending, this.#drag?.stroke]) if (stroke) drawStroke(context, stroke);
     if (this.#pointer && !this.#pans && this.tool !== "box") {
@@ -194,6 +211,18 @@ export class Viewer {
     context.fillStyle = `${colour}40`;
     context.fill(path, "evenodd");
     this.#outline(context, path, colour);
+  }
+
+  // Its arms end short of the pixel and of its neighbours.
+  #drawCross(context) {
+    const [[x, y], path] = [this.spot.map((n) => n + 0.5), new Path2D()];
+    const near = Math.max(1.5 + 3 / this.scale, 9 / this.scale);
+    const far = near + 22 / this.scale;
+    for (const [across, down] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
+      path.moveTo(x + across * near, y + down * near);
+      path.lineTo(x + across * far, y + down * far);
+    }
+    this.#outline(context, path, "#ffffff");
   }
 
   // On black, so that it shows on any image.
