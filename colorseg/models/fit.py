@@ -1,24 +1,16 @@
 """`fit`: colour classes from marks, labels, a typed colour, or the images alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
-import numpy as np
-
-from colorseg.core.classes import smoothing
-from colorseg.core.classes.colours import to_levels, to_roots
-from colorseg.core.scene import Scene
 from colorseg.errors import UsageError, blame
 from colorseg.io.formats.image import ImageLike, Reading
 from colorseg.io.regions import Rois, Within
 from colorseg.models import ClassModel, MixtureModel
 from colorseg.models.bayes.fit import fit_published
-from colorseg.models.default.alignment import reference_of, undo_light_in_place, with_margins
-from colorseg.models.default.learning import Colour, Learnt, learn
-from colorseg.models.default.review import review
-from colorseg.models.sizes import Sizes
+from colorseg.models.default.fit import fit_default
+from colorseg.models.default.learning import Colour
 from colorseg.sampling.classes import Classes
-from colorseg.sampling.sample import POINTS, Sample, Training
+from colorseg.sampling.sample import Training
 from colorseg.sampling.sources import Images, describe
 
 
@@ -76,40 +68,3 @@ def fit(
         if method == "published":
             return fit_published(sample, named, object_color)
         return fit_default(sample, named, object_color)[0]
-
-
-def fit_default(
-    sample: Sample, classes: Classes, colour: Colour | None = None
-) -> tuple[ClassModel, Learnt]:
-    """The sample's colours are left with their light undone, on the scale of 8 bits."""
-    palette = undo_light_in_place(sample)
-    learnt = learn(sample, classes, colour)
-    boundary, seen, step = learnt.boundary, learnt.seen, sample.step
-    labels = boundary.label(seen.colours)
-    cap = smoothing.vote_cap(boundary, seen)
-    sigma = smoothing.largest_sigma_keeping_thin_objects(boundary, cap, sample.scene, seen)
-    crops = [
-        smoothing.smoothed_labels(boundary, cap, crop.pixels.values, sigma)
-        * crop.pixels.valid_mask()
-        for crop in sample.crops
-    ]
-    means = [seen[labels == c if c in labels else ...].mean for c in range(boundary.count)]
-    x = sample.scene.points(sample.scene.usable, POINTS // 8)[0]
-    model = ClassModel(
-        classes.objects,
-        boundary,
-        cap,
-        step * to_levels(np.array(means)),
-        reference_of(sample, palette, seen),
-        Scene.fit(step * x, boundary.label(to_roots(x)), sample.floor, sample.storage),
-        sigma,
-        Sizes.alike(len(classes.objects), *smoothing.object_sizes(crops, len(classes.objects))),
-    )
-    margins = model.margins(step * to_levels(learnt.scene.colours), 0)
-    report = {
-        "images": sample.file_names,
-        **learnt.report,
-        **review(model, learnt, sample, classes),
-    }
-    reference = with_margins(model.reference, margins, learnt.scene.weights)
-    return replace(model, reference=reference, training=report), learnt

@@ -53,6 +53,7 @@ class Sample:
     marks: list[list[str]]  # for each kind, a description of each mark
     views: dict[tuple[int, int], View] = field(default_factory=dict)  # by image and plane
     crops: list[Crop] = field(default_factory=list)
+    pixel_sizes: list[float | None] = field(default_factory=list)  # of each image, in µm
     storage: str = "stated"  # see `Scene.storage`
     step: float = 1.0  # the levels between two values of an 8-bit file of the same range
     icc_profile: bytes | None = None  # that all images were converted to
@@ -111,6 +112,7 @@ class Training:
                 image = corrected(image, profile, flat, to_white=self.method == "default")
                 squares = Squares(image, regions, limit, inner)
                 found = Sample([name], Patches.blank(0), [], [], storage=image.storage)
+                found.pixel_sizes = [image.pixel_size and math.prod(image.pixel_size) ** 0.5]
                 if slide_scenes or math.prod(image.frame.shape) <= SLIDE_PIXELS:
                     found.scene = squares.anywhere(math.ceil(_SCENE_PATCHES / len(sources)))
                 for region, count in zip(regions, takers, strict=True):
@@ -177,6 +179,7 @@ def _merged(parts: list[Sample]) -> Sample:
     for part in parts:
         sample.views |= part.views
         sample.crops += part.crops
+        sample.pixel_sizes += part.pixel_sizes
     sample.storage = max(part.storage for part in parts)
     sample.step = _step(
         parts, [p.scene if len(p.scene) or not p.marked else p.marked[0] for p in parts]

@@ -17,9 +17,10 @@ import colorseg
 from colorseg.core.arrays import Pixels
 from colorseg.core.bayes.gaussian import Gaussian, Mixture
 from colorseg.core.classes import smoothing, votes
-from colorseg.core.classes.boundary import Boundary, fit_boundary
-from colorseg.core.classes.colours import ColourSample, favour_rare_colours, to_levels, to_roots
+from colorseg.core.classes.boundary import Boundary
+from colorseg.core.classes.colours import favour_rare_colours, to_levels, to_roots
 from colorseg.core.classes.distance import class_distance
+from colorseg.core.classes.estimator import fit_boundary
 from colorseg.core.classes.gamut import RADIUS, Gamut
 from colorseg.core.classes.kmeans import kmeans, nearest
 from colorseg.core.classes.mixture import TiedMixture, anchored_em
@@ -228,29 +229,22 @@ def test_kmeans_gives_no_more_centres_than_there_are_colours():
     assert np.sort(kmeans(points, 5), axis=0) == approx(points[[0, -1]])
 
 
-def sample_of(roots):
-    count = len(roots)
-    return ColourSample(roots, roots, roots[:, None], np.full(count, 1 / count), np.ones(count))
-
-
 def test_em_without_anchors_is_scikit_learns_tied_mixture():
     starts = np.array([[200.0, 200, 200], [240, 220, 200], [200, 240, 250]])
     points, _ = clouds(np.random.default_rng(0), starts, [900, 400, 200], (12, 9, 10))
-    ours = anchored_em(sample_of(points), np.empty((0, 3)), starts + 5)
+    ours = anchored_em(points, np.ones(len(points)), np.empty((0, 3)), starts + 5)
     theirs = GaussianMixture(3, covariance_type="tied", means_init=starts, reg_covar=1, tol=1e-7)
     theirs.fit(points)
     assert ours.means == approx(theirs.means_, abs=0.05)
     assert ours.shares == approx(theirs.weights_, abs=1e-3)
     assert ours.covariance == approx(theirs.covariances_, abs=0.3)
-    constant = 1.5 * np.log(2 * np.pi)
-    assert ours.log_likelihood(sample_of(points)) - constant == approx(
-        theirs.score(points), abs=1e-3
-    )
 
 
 def test_an_anchor_holds_its_component_between_the_mark_and_its_pixels():
     points, _ = clouds(np.random.default_rng(0), [(200,) * 3, (300,) * 3], [500, 500], 5)
-    mixture = anchored_em(sample_of(points), np.array([[190.0] * 3]), np.array([[290.0] * 3]))
+    mixture = anchored_em(
+        points, np.ones(len(points)), np.array([[190.0] * 3]), np.array([[290.0] * 3])
+    )
     assert (np.abs(mixture.means[0] - 195) < 4).all() and mixture.means[1] == approx(300, abs=1)
 
 

@@ -1,6 +1,6 @@
 """The colour space of the default method, and a weighted sample of colours in it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,14 @@ import numpy as np
 from colorseg.core.arrays import Array, Floats
 
 DARK_LEVEL = 16.0  # stands for the camera's own noise, which is there without any light
-ROOT_SCALE = 24.0  # 2 √(128 + DARK_LEVEL): one unit is one 8-bit level at mid-grey
+ROOT_SCALE = 2 * (128 + DARK_LEVEL) ** 0.5  # one unit is one 8-bit level at mid-grey
 COVARIANCE_FLOOR = 1.0  # units², so that the bands of JPEG or a palette are no classes
+MOST_STAIN = 3.0  # times the optical density of training is still the same stain
+FEW_PIXELS = 512  # are enough to show the colours of a class
 
 _EDGE = 3.0  # a neighbour that differs this many times more than is usual lies across an edge
-PURITY_POWER = 2
 _CELL = 16.0  # units; the cubes in which `favour_rare_colours` counts colours
+TOP = 0.98  # the quantile that stands for the highest value, but for glints and strays
 
 
 def to_roots(levels: Array) -> Array:
@@ -35,7 +37,6 @@ class ColourSample:
     denoised: Floats  # (n, 3): averaged with the neighbours that are not across an edge
     nearby: Floats  # (n, m, 3): the colours a few pixels away
     weights: Floats  # (n,): the share of the sample that each pixel stands for
-    purity: Floats  # (n,): the share of a pixel's neighbours that are not across an edge
 
     @classmethod
     def of(cls, colours: Array, adjacent: Array, nearby: Array, weights: Floats) -> ColourSample:
@@ -45,7 +46,7 @@ class ColourSample:
         alike = differences <= _EDGE**2 * (np.median(differences) + COVARIANCE_FLOOR)
         total = colours + np.einsum("nk,nkc->nc", alike, adjacent)
         denoised = total / (1 + alike.sum(axis=1, keepdims=True))
-        return cls(colours, denoised, nearby, weights / weights.sum(), alike.mean(axis=1))
+        return cls(colours, denoised, nearby, weights / weights.sum())
 
     @classmethod
     def joined(cls, samples: list[ColourSample], shares: Floats) -> ColourSample:
@@ -55,7 +56,6 @@ class ColourSample:
             np.concatenate([sample.denoised for sample in samples]),
             np.concatenate([sample.nearby for sample in samples]),
             np.concatenate([s.weights * share for s, share in zip(samples, shares, strict=True)]),
-            np.concatenate([sample.purity for sample in samples]),
         )
 
     def __len__(self) -> int:
@@ -64,18 +64,17 @@ class ColourSample:
     def __getitem__(self, index: Any) -> ColourSample:
         weights = self.weights[index]
         parts = self.colours[index], self.denoised[index], self.nearby[index]
-        return ColourSample(*parts, weights / weights.sum(), self.purity[index])
+        return ColourSample(*parts, weights / weights.sum())
 
-    def favouring_pure(self) -> ColourSample:
-        """Pixels on an edge mix two colours. They weigh little, so as not to become a third."""
-        weights = self.weights * (self.purity + 0.05) ** PURITY_POWER
-        return replace(self, weights=weights / weights.sum())
+    def quantile(self, share: float) -> Floats:
+        """Of each channel."""
+        found = np.quantile(self.denoised, share, 0, weights=self.weights, method="inverted_cdf")
+        return np.asarray(found)
 
     @property
     def white(self) -> Floats:
-        """The colour of the glass, if there is any: each channel's top, but for glints."""
-        top = np.quantile(self.denoised, 0.99, 0, weights=self.weights, method="inverted_cdf")
-        return np.asarray(top)
+        """The colour of the glass, if there is any."""
+        return self.quantile(TOP)
 
     @property
     def mean(self) -> Floats:
@@ -86,7 +85,7 @@ class ColourSample:
 def restained(roots: Array, white: Floats, strength: Array | float) -> Array:
     """Colours with `strength` times their optical density against `white`, all in roots."""
     glass = np.maximum(to_levels(white), 1)
-    return to_roots(glass * np.clip(to_levels(roots) / glass, 1e-3, None) ** strength)
+    return to_roots(glass * np.maximum(to_levels(roots) / glass, 0) ** strength)
 
 
 def favour_rare_colours(levels: Array, weights: Floats, most: int) -> tuple[Array, Floats]:

@@ -3,14 +3,14 @@
 import numpy as np
 
 from colorseg.core.arrays import Floats, Mask
-from colorseg.core.classes.colours import COVARIANCE_FLOOR, ColourSample, to_levels
+from colorseg.core.classes.colours import COVARIANCE_FLOOR, TOP, ColourSample
 from colorseg.core.classes.kmeans import kmeans, nearest
 
-LEAST_CONTRAST = 6.0, 0.05  # between two materials: levels, and a share of the brighter one
+LEAST_CONTRAST = 8.0  # units of roots between two materials, in some channel
 DISTINCT = 5.0  # standard deviations between two classes; neither noise nor shading gives so many
 LEAST_COHERENCE = 0.25  # the correlation of nearby pixels, which is 0 for noise
 LEAST_STEP = 0.4  # between nearby pixels, as a share of the contrast; shading has no such steps
-_PARTS = 4
+_PARTS = 4  # of the rest
 
 
 def stands_out(sample: ColourSample, members: Mask) -> list[bool]:
@@ -46,8 +46,7 @@ def covariance(x: Floats, weights: Floats) -> Floats:
 
 def _differs(sample: ColourSample, members: Mask) -> bool:
     """They must have contrast. Then they lie far from the rest, or form areas with edges."""
-    means = to_levels(np.array([sample[members].mean, sample[~members].mean]))
-    if np.ptp(means, axis=0).max() < max(LEAST_CONTRAST[0], LEAST_CONTRAST[1] * means.max()):
+    if np.abs(sample[members].mean - sample[~members].mean).max() < LEAST_CONTRAST:
         return False
     if _discriminant(sample.colours, sample.weights, members)[1] >= DISTINCT:
         return True
@@ -57,7 +56,7 @@ def _differs(sample: ColourSample, members: Mask) -> bool:
     rest = sample[~fewer].weights @ here[~fewer]
     own = sample[fewer].weights
     coherence = own @ (nearby[fewer].mean(axis=1) - rest) / (own @ (here[fewer] - rest))
-    step = np.quantile(np.abs(nearby - here[:, None]).max(axis=1)[fewer], 0.95) / separation**2
+    step = np.quantile(np.abs(nearby - here[:, None]).max(axis=1)[fewer], TOP) / separation**2
     return bool(coherence > LEAST_COHERENCE and step > LEAST_STEP)
 
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from colorseg.core.arrays import Array, Floats, Mask
-from colorseg.core.classes.colours import ColourSample, restained, to_levels, to_roots
+from colorseg.core.classes.colours import MOST_STAIN, ColourSample, restained, to_levels, to_roots
 from colorseg.core.jit.kernel import Kernel
+from colorseg.core.light.field import CLIPPED
 
 RADIUS = 42.0  # units of roots; a colour farther than this from every familiar one is foreign
-STRENGTHS = (0.3, 0.6, 1.3, 1.6, 2.0, 2.5, 3.0)  # factors on a colour's optical density
-BRIGHTENINGS = (1.3, 1.7, 2.3)  # factors on its levels: a glint, or a stronger fluorescence
-DIMMINGS = (0.75, 0.5, 0.3)  # a weaker fluorescence; in a bright field, that would be a shadow
 DARKEST_STAIN = np.array(50.0)  # levels; more stain than this leaves no hue to know it by
+_FACTORS = np.geomspace(1 / MOST_STAIN, MOST_STAIN, 11)  # on a colour's stain or its brightness
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,13 +20,17 @@ class Gamut:
 
     @classmethod
     def around(cls, sample: ColourSample, is_dark_field: bool) -> Gamut:
-        """The sample's colours, and the same with less or more stain, or brighter."""
+        """The sample's colours, and the same with less or more stain, or brighter.
+
+        Only a dark field has dimmer colours too, or clipped ones: else they are shadow and glare.
+        """
         seen = _cover(sample.denoised, RADIUS / 3)
-        stained = np.array([restained(seen, sample.white, strength) for strength in STRENGTHS])
+        stained = restained(seen, sample.white, _FACTORS[:, None, None])
         has_hue = stained.max(axis=-1) >= np.minimum(seen.max(axis=-1), to_roots(DARKEST_STAIN))
-        factors = BRIGHTENINGS + DIMMINGS * is_dark_field
-        brighter = [to_roots(to_levels(seen) * factor) for factor in factors]
-        return cls(_cover(np.vstack([seen, stained[has_hue], *brighter]), RADIUS / 2).round(1))
+        levels = to_levels(seen) * _FACTORS[:, None, None]
+        is_lit = (_FACTORS[:, None] > 1) & (levels.max(axis=-1) < CLIPPED)
+        variants = seen, stained[has_hue], to_roots(levels[is_lit | is_dark_field])
+        return cls(_cover(np.vstack(variants), RADIUS / 2).round(1))
 
     def is_foreign(self, roots: Array) -> Mask:
         """Which of the colours (n, 3) are farther than RADIUS from every centre."""

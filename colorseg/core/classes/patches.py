@@ -1,7 +1,7 @@
 """The training sample: small squares of the images, with enough margin to smooth them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ PLACE = np.dtype([(name, np.int64) for name in ("image", "plane", "top", "left",
 _ADJACENT = np.array([(y, x) for y in range(-2, 3) for x in range(-2, 3) if 0 < y * y + x * x <= 5])
 _NEARBY = np.array([(5, 2), (-2, 5), (-5, -2), (2, -5)])
 _CROSS = np.array([(0, 0), (0, 1), (1, 0), (0, -1), (-1, 0)])  # averaged, at each of those
+_SMOOTHED = 128  # squares are enough to judge smoothed masks by
 _CANDIDATES = 8  # times as many pixels are looked at as are kept, to find the rare colours
 
 
@@ -78,10 +79,11 @@ class Patches:
         n, y, x = np.unravel_index(found[spread_out(len(found), most)], where.shape)
         return np.array([n, y + MARGIN, x + MARGIN]), self.weight[n] * len(found) / max(len(n), 1)
 
-    def staggered(self) -> tuple[FloatImage, Mask]:
-        """Colours (n, m, 3) and usability of every 13th pixel, so that no line slips through."""
-        y, x = np.nonzero(np.add.outer(np.arange(SIDE), 5 * np.arange(SIDE)) % 13 == 0)
-        return self.colours[:, y + MARGIN, x + MARGIN], self.usable[:, y, x]
+    def some(self) -> Patches:
+        """A few of the squares that have usable pixels, weighted to stand for all."""
+        used = np.flatnonzero(self.usable.any(axis=(1, 2)))
+        chosen = self[used[spread_out(len(used), _SMOOTHED)]]
+        return replace(chosen, weight=chosen.weight * len(used) / max(len(chosen), 1))
 
 
 def without_margins(squares: Array) -> Array:

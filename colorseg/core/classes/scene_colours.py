@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colorseg.core.arrays import Array, Floats, Mask, spread_out
-from colorseg.core.classes.colours import ColourSample, to_levels, to_roots
-from colorseg.core.classes.contrast import covariance, split_gain, stands_out
-from colorseg.core.classes.estimator import spread_marks
+from colorseg.core.arrays import Floats, Mask, spread_out
+from colorseg.core.classes.colours import FEW_PIXELS, ColourSample, to_levels, to_roots
+from colorseg.core.classes.contrast import LEAST_CONTRAST, covariance, split_gain, stands_out
 from colorseg.core.classes.kmeans import kmeans, nearest
-from colorseg.core.classes.mixture import Marks
+from colorseg.core.classes.mixture import Marks, label_scene
 
 SCENE_COLOURS = 10  # seeds, each of which grows into a class as a mark would
-_SEEDED_PIXELS, _SURVEYED_PIXELS = 100, 1024
-RARE, RARITY_PENALTY = 0.03, 0.5  # a colour rarer than this share is likelier dirt than the object
-_NOISE, _SAME_COLOUR = 8.0, 30.0  # units of roots: the least and the most reach of a typed colour
-_SAME_CLASS = 0.7  # Dice
+RARE = 0.03  # a colour rarer than this share is likelier dirt than the object
+SAME_CLASS = 0.7  # Dice
+GLASS = 200.0  # levels; glass and paper are brighter than this in every channel
+SAMPLE_DIVERGENCE = 2.0  # Kullback-Leibler; marks that differ less from some pixels sample them
+STRAY_MARKS = 0.1  # this share of the marks may lie on a colour that they avoid
 _CHROMA_PLANE = np.array([[1, -1, 0], [1, 1, -2]]).T / np.sqrt([2, 6])
 
 
@@ -24,26 +24,22 @@ class SceneColour:
     levels: Floats  # (3,): as a typed colour, it selects this class
     share: float
     salience: float  # see `_salience`
-    is_ground: bool  # glass, or anything else that fills most of the picture
+    ground: int  # see `_ground`
     survey: ColourSample  # of the scene
     members: Mask  # of `survey`
 
-    def share_of(self, sample: ColourSample) -> float:
-        """How much of another sample of the scene has this colour."""
-        return float(sample.weights @ self.members[nearest(sample.denoised, self.survey.denoised)])
-
 
 def marks_of_colour(scene: ColourSample, levels: Floats) -> Marks:
-    """The pixels nearest to a colour, as marks of class 1."""
-    distances = ((scene.denoised - to_roots(levels)) ** 2).sum(axis=1)
-    order = np.argsort(distances, kind="stable")
-    excess = distances[order] - 4 * distances[order[0]]
-    count = np.clip(_SEEDED_PIXELS, *np.searchsorted(excess, np.square([_NOISE, _SAME_COLOUR])))
-    return marks_at(scene, order[spread_out(max(int(count), 1), _SEEDED_PIXELS)])
+    """As marks of class 1, the pixels that are at most twice as far from a colour as the nearest.
+
+    Noise counts as no distance.
+    """
+    distances = np.linalg.norm(scene.denoised - to_roots(levels), axis=1)
+    return marks_at(scene, distances <= 2 * distances.min() + LEAST_CONTRAST)
 
 
-def marks_at(scene: ColourSample, index: Array) -> Marks:
-    sample = scene[index]
+def marks_at(scene: ColourSample, chosen: Mask) -> Marks:
+    sample = scene[np.flatnonzero(chosen)[spread_out(int(chosen.sum()), FEW_PIXELS)]]
     return Marks(sample, np.ones(len(sample), np.int64))
 
 
@@ -56,38 +52,63 @@ def scene_colours(scene: ColourSample) -> list[SceneColour]:
     whitened = np.linalg.solve(spread, scene.denoised.T).T
     seeds = kmeans(whitened, SCENE_COLOURS, scene.weights)
     by_seed = np.lexsort([scene.weights, nearest(whitened, seeds)])  # keeps the shares exact
-    survey = scene[by_seed[spread_out(len(scene), _SURVEYED_PIXELS)]]
+    survey = scene[by_seed[spread_out(len(scene), 2 * FEW_PIXELS)]]
     found = []
     for seed in seeds @ spread.T:
         levels = to_levels(seed).round().clip(0)
-        members = spread_marks(survey, marks_of_colour(scene, levels), 2, 0)[1] > 0.5
+        members = label_scene(survey, marks_of_colour(scene, levels), 2, 0).argmax(axis=0) == 1
         if all(stands_out(survey, members)):
-            share = float(survey.weights @ members)
-            salience, is_ground = _salience(survey, members), _is_ground(survey, members)
-            found.append(SceneColour(levels, share, salience, is_ground, survey, members))
+            share, salience = float(survey.weights @ members), _salience(survey, members)
+            found.append(SceneColour(levels, share, salience, _ground(survey, members), survey, members))
     kept: list[SceneColour] = []
-    for new in sorted(found, key=lambda colour: (colour.is_ground, -colour.salience)):
+    for new in sorted(found, key=lambda colour: (colour.ground, -colour.salience)):
         shared = [survey.weights @ (new.members & c.members) / (new.share + c.share) for c in kept]
-        if 2 * max(shared, default=0) < _SAME_CLASS:
+        if 2 * max(shared, default=0) < SAME_CLASS:
             kept.append(new)
     return kept
+
+
+def with_avoided_colour(scene: ColourSample, marks: Marks, other: int) -> Marks | None:
+    """Marks on "everything else" show only which colour is not meant. Mark that as class `other`.
+
+    It is the most salient one that they avoid. None unless they are like a
+    sample of all that remains. Marks on glass alone are not, so all tissue is the other class.
+    """
+    for colour in scene_colours(scene):
+        is_on = colour.members[nearest(marks.sample.denoised, colour.survey.denoised)]
+        if marks.sample.weights @ is_on <= STRAY_MARKS:
+            if _divergence(marks.sample[~is_on], colour.survey[~colour.members]) > SAMPLE_DIVERGENCE:
+                return None
+            seeds = marks_of_colour(scene, colour.levels).sample
+            classes = np.pad(marks.classes, (0, len(seeds)), constant_values=other)
+            both = ColourSample.joined([marks.sample, seeds], np.ones(2))
+            return Marks(both, classes, marks.pixels)
+    return None
+
+
+def _divergence(some: ColourSample, whole: ColourSample) -> float:
+    """Between the Gaussians of their colours."""
+    own, spread = (covariance(s.denoised, s.weights) for s in (some, whole))
+    ratio, offset = np.linalg.solve(spread, own), some.mean - whole.mean
+    distance = offset @ np.linalg.solve(spread, offset)
+    return float(np.trace(ratio) - len(ratio) - np.linalg.slogdet(ratio)[1] + distance) / 2
 
 
 def _salience(sample: ColourSample, members: Mask) -> float:
     """The gain of the split in all of colour, plus its gain in hue and saturation alone."""
     spaces = sample.denoised, sample.denoised @ _CHROMA_PLANE
     gain = sum(split_gain(x, sample.weights, members) for x in spaces)
-    return gain + RARITY_PENALTY * min(float(np.log(sample.weights @ members / RARE)), 0.0)
+    return gain + min(float(np.log(sample.weights @ members / RARE)) / 2, 0.0)
 
 
-def _is_ground(sample: ColourSample, members: Mask) -> bool:
+def _ground(sample: ColourSample, members: Mask) -> int:
+    """2 for most of the picture, 1 for what is lighter and greyer than the rest, else 0.
+
+    Beside glass, a specimen may fill twice as much as the glass.
+    """
     share = sample.weights @ members
     inside, outside = to_levels(sample[members].mean), to_levels(sample[~members].mean)
-    is_on_glass = _is_glass(outside, inside) and share < 2 / 3
-    return bool(_is_glass(inside, outside) or (share > 0.5 and not is_on_glass))
-
-
-def _is_glass(colour: Floats, other: Floats) -> bool:
-    """Lighter and greyer than the other colour, which is lit too."""
-    is_greyer = np.ptp(colour) * other.max() < np.ptp(other) * colour.max()
-    return bool(is_greyer and (colour > other).all() and 4 * other.max() > colour.max())
+    if share > (1 - share) * (2 if (outside > inside).all() and outside.min() > GLASS else 1):
+        return 2
+    is_greyer = np.ptp(inside) * outside.max() < np.ptp(outside) * inside.max()
+    return int(is_greyer and (inside > outside).all())

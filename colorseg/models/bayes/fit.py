@@ -68,9 +68,9 @@ def _labelled_points(sample: Sample, classes: Classes) -> tuple[Floats, Floats, 
     """Colours, the area that each stands for, and whether each is object."""
     drawn = [
         (*points, np.full(len(points[1]), bool(index)))
-        for patches, truth in label_strata(sample, classes)
+        for patches in label_strata(sample, classes)
         for index in (0, 1)
-        for points in [patches.points(truth == index, POINTS)]
+        for points in [patches.points(patches.usable & (patches.kinds == index), POINTS)]
     ]
     colours, weights, true = map(np.concatenate, zip(*drawn, strict=True))
     return colours, weights, true

@@ -10,6 +10,7 @@ from colorseg.core.classes.gamut import Gamut
 from colorseg.core.classes.patches import MARGIN, SIDE
 from colorseg.core.light.field import CLIPPED, LIT, Light
 from colorseg.core.light.palette import Palette
+from colorseg.models.default.learning import SCENE_PIXELS
 from colorseg.models.default.reference import Reference
 from colorseg.sampling.sample import Sample
 
@@ -51,7 +52,7 @@ def _step_with_headroom(sample: Sample) -> float:
 
 def reference_of(sample: Sample, palette: Palette | None, colours: ColourSample) -> Reference:
     clipped = [(v.levels / sample.step).max(axis=1) for v in sample.views.values() if len(v.levels)]
-    pixels = sample.scene.points(sample.scene.usable, 4096)[0]
+    pixels = sample.scene.points(sample.scene.usable, SCENE_PIXELS)[0]
     return Reference(
         sample.step,
         palette,

@@ -1,33 +1,32 @@
 """From a sample of the images to the boundaries between their classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from colorseg.core.arrays import Array, Floats, Integers, spread_out
+from colorseg.core.arrays import Floats, Integers, spread_out
 from colorseg.core.classes import estimator, names
 from colorseg.core.classes.boundary import Boundary
-from colorseg.core.classes.colours import ColourSample, to_levels, to_roots
+from colorseg.core.classes.colours import FEW_PIXELS, ColourSample, to_levels, to_roots
 from colorseg.core.classes.contrast import stands_out
 from colorseg.core.classes.gamut import RADIUS
-from colorseg.core.classes.mixture import Marks
+from colorseg.core.classes.mixture import TRACE, Marks
 from colorseg.core.classes.patches import Patches
-from colorseg.core.classes.remainder import with_avoided_material
 from colorseg.core.classes.scene_colours import (
     SceneColour,
     marks_at,
     marks_of_colour,
     scene_colours,
+    with_avoided_colour,
 )
 from colorseg.errors import ColorsegError, UsageError
 from colorseg.sampling.classes import Classes
 from colorseg.sampling.sample import Sample
 
 SCENE_PIXELS = 4096
-_MARKED_PIXELS, _LABELLED_PIXELS = 512, 2048  # of each class
 
 Colour = str | Sequence[float]
 
@@ -43,7 +42,7 @@ class Learnt:
     @cached_property
     def seen(self) -> ColourSample:
         """The scene, then the examples with little weight, in case its sample missed them."""
-        return ColourSample.joined([self.scene, self.examples.sample], np.array([0.999, 0.001]))
+        return ColourSample.joined([self.scene, self.examples.sample], np.array([1 - TRACE, TRACE]))
 
 
 def learn(sample: Sample, classes: Classes, colour: Colour | None = None) -> Learnt:
@@ -71,10 +70,10 @@ def learn(sample: Sample, classes: Classes, colour: Colour | None = None) -> Lea
             "start": "colours alone",
             "colours": [listed_colour(c, sample.step) for c in found],
         }
-    marks, rest = examples, classes.rest
-    if len(classes.rois) == 1 and (both := with_avoided_material(scene, marks, rest)):
-        marks, rest = both, 1 - rest
-    boundary = estimator.from_marks(scene, marks, len(classes.names), rest)
+    boundary = estimator.from_marks(scene, examples, len(classes.names), classes.rest)
+    is_most = scene.weights @ (boundary.label(scene.colours) != classes.rest) > 0.5
+    if len(classes.rois) == 1 and is_most and (both := with_avoided_colour(scene, examples, classes.rest)):
+        boundary = estimator.from_marks(scene, both, 2, 1 - classes.rest)
     learnt = Learnt(boundary, scene, examples, index, report)
     if len(classes.rois) < 2:
         members = boundary.label(learnt.seen.denoised) == examples.classes[0]
@@ -96,10 +95,10 @@ def _marked(sample: Sample, classes: Classes) -> tuple[Marks, Integers]:
     parts, shares, owners, marks = [], [], [], []
     for patches, owner in zip(sample.marked, classes.indices, strict=True):
         present = np.unique(patches.place["mark"][patches.marked.any(axis=(1, 2))])
-        for mark in present[spread_out(len(present), _MARKED_PIXELS)]:
+        for mark in present[spread_out(len(present), FEW_PIXELS)]:
             own = patches[patches.place["mark"] == mark]
-            parts.append(own.sample(own.marked, max(_MARKED_PIXELS // len(present), 8)))
-            shares.append(1 / min(len(present), _MARKED_PIXELS))
+            parts.append(own.sample(own.marked, max(FEW_PIXELS // len(present), 8)))
+            shares.append(1 / min(len(present), FEW_PIXELS))
             owners.append(owner)
             marks.append(mark)
     sizes = [len(part) for part in parts]
@@ -109,30 +108,30 @@ def _marked(sample: Sample, classes: Classes) -> tuple[Marks, Integers]:
     return Marks(joined, np.repeat(owners, sizes), pixels, count), np.repeat(marks, sizes)
 
 
-def label_strata(sample: Sample, classes: Classes) -> list[tuple[Patches, Array]]:
-    """Squares that together stand for the images once, and each pixel's class, or −1 for none.
+def label_strata(sample: Sample, classes: Classes) -> Iterator[Patches]:
+    """Squares that together stand for the images once. Their `kinds` are their pixels' classes.
 
     Each class has its own squares, so that a rare one is seen often enough. Unlabelled pixels are
     the rest, unless that class has labels too.
     """
-    strata, rest = [], -1 if classes.rest in classes.indices else classes.rest
     for k, patches in enumerate([*sample.marked, sample.scene]):
-        is_first = ~(patches.kinds & np.uint32((1 << k) - 1)).any(axis=(1, 2))
-        truth = np.where(patches.usable & (patches.kinds == 0), rest, -1).astype(np.int8)
+        truth = np.full(patches.kinds.shape, classes.rest, np.uint8)
+        usable = patches.usable & (patches.kinds == 0) & (classes.rest not in classes.indices)
         for kind, index in enumerate(classes.indices):
-            truth[patches.kinds == 1 << kind] = index
-        truth[~is_first] = -1
-        strata.append((replace(patches, usable=truth >= 0), truth))
-    return strata
+            truth[own := patches.kinds == 1 << kind] = index
+            usable |= own
+        usable[(patches.kinds & np.uint32((1 << k) - 1)).any(axis=(1, 2))] = False
+        yield replace(patches, usable=usable, kinds=truth)
 
 
 def _labelled(sample: Sample, classes: Classes) -> Marks:
     """Each pixel weighs the area that it stands for."""
     parts, areas, owners = [], [], []
-    for patches, truth in label_strata(sample, classes):
+    for patches in label_strata(sample, classes):
         for index in range(len(classes.names)):
-            if area := (members := truth == index).sum(axis=(1, 2)) @ patches.weight:
-                parts.append(patches.sample(members, _LABELLED_PIXELS, by_area=True))
+            members = patches.usable & (patches.kinds == index)
+            if area := members.sum(axis=(1, 2)) @ patches.weight:
+                parts.append(patches.sample(members, SCENE_PIXELS // 2, by_area=True))
                 areas.append(area)
                 owners.append(index)
     if classes.rest not in owners:
@@ -147,12 +146,14 @@ def _typed(scene: ColourSample, colour: Colour, step: float) -> Marks:
     name, levels = parse_colour(colour)
     if name:
         colours, usual = to_levels(scene.denoised), to_levels(scene.mean)
-        named = np.flatnonzero(names.pixels_named(name, levels, colours, usual))
-        if len(named):
-            return marks_at(scene, named[spread_out(len(named), _MARKED_PIXELS)])
+        if (named := names.pixels_named(name, levels, colours, usual)).any():
+            return marks_at(scene, named)
     else:
         marks = marks_of_colour(scene, levels / step)
-        if np.linalg.norm(marks.sample.denoised[0] - to_roots(levels / step)) < 2 * RADIUS:
+        if (
+            np.linalg.norm(marks.sample.denoised - to_roots(levels / step), axis=1).min()
+            < 2 * RADIUS
+        ):
             return marks
     present = [listed_colour(found, step) for found in scene_colours(scene)]
     listed = "; ".join(f"{c['name']} {spelled(c['color'])} ({c['share']:.1%})" for c in present)

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from colorseg.core.arrays import spread_out
-from colorseg.core.classes.patches import without_margins
+from colorseg.core.classes.patches import Patches, without_margins
 from colorseg.core.classes.smoothing import smoothed_labels
 from colorseg.models import ClassModel
 from colorseg.models.default.learning import Learnt, label_strata
@@ -14,13 +13,12 @@ from colorseg.sampling.classes import Classes
 from colorseg.sampling.sample import Sample
 
 CONFUSED = 0.5  # two classes' shares of examples on each other's side; chance gives 1
-_SCORED_PATCHES = 128  # of each class's labels
 _MOST_NAMED = 10  # contradicted marks
 
 
 def review(model: ClassModel, learnt: Learnt, sample: Sample, classes: Classes) -> dict[str, Any]:
     names, examples = classes.names, learnt.examples
-    found = model.boundary.label(examples.sample.denoised)
+    found = model.boundary.label(examples.sample.colours)
     shares = np.bincount(
         model.boundary.label(learnt.scene.colours), learnt.scene.weights, len(names)
     )
@@ -64,14 +62,12 @@ def _contradicted(learnt: Learnt, sample: Sample, classes: Classes) -> list[str]
 def _dice(model: ClassModel, sample: Sample, classes: Classes) -> float:
     """Of the smoothed masks against the labels, as a mean over the object classes."""
     overlap, total = np.zeros((2, len(model.classes)))
-    for patches, truth in label_strata(sample, classes):
-        used = np.flatnonzero(patches.usable.any(axis=(1, 2)))
-        chosen = used[spread_out(len(used), _SCORED_PATCHES)]
-        weights = patches.weight[chosen] * len(used) / max(len(chosen), 1)
-        squares = patches.colours[chosen]
-        labels = without_margins(smoothed_labels(model.boundary, model.cap, squares, model.sigma))
+    for patches in map(Patches.some, label_strata(sample, classes)):
+        labels = smoothed_labels(model.boundary, model.cap, patches.colours, model.sigma)
         for k in range(len(model.classes)):
-            found, true = (labels == k + 1) & patches.usable[chosen], truth[chosen] == k + 1
-            overlap[k] += (found & true).sum(axis=(1, 2)) @ weights
-            total[k] += (found.sum(axis=(1, 2)) + true.sum(axis=(1, 2))) @ weights
+            found, true = (
+                patches.usable & (x == k + 1) for x in (without_margins(labels), patches.kinds)
+            )
+            overlap[k] += (found & true).sum(axis=(1, 2)) @ patches.weight
+            total[k] += (found.sum(axis=(1, 2)) + true.sum(axis=(1, 2))) @ patches.weight
     return float(np.mean(2 * overlap / np.maximum(total, 1)))

@@ -10,6 +10,7 @@ from colorseg.core.arrays import Array, Floats, Mask, Pixels, spread_out
 from colorseg.core.bayes.gaussian import Gaussian
 from colorseg.core.classes.colours import to_levels
 from colorseg.core.classes.patches import MARGIN, SIDE, Patches, without_margins
+from colorseg.core.classes.estimator import best_cuts
 from colorseg.core.classes.smoothing import smoothed_labels
 from colorseg.core.local import local_mean
 from colorseg.core.markowitz import planes
@@ -21,7 +22,7 @@ from colorseg.io.formats.image import ImageLike, Reading
 from colorseg.io.regions import Rois, Within, parse_rois
 from colorseg.models import EdgeModel, WeightsModel
 from colorseg.models.default.alignment import with_margins
-from colorseg.models.fit import fit_default
+from colorseg.models.default.fit import fit_default
 from colorseg.sampling.classes import Classes
 from colorseg.sampling.sample import POINTS, Sample, Training, marked_colours
 from colorseg.sampling.sources import Images, describe
@@ -157,7 +158,7 @@ def _against_scene(sample: Sample, classes: Classes) -> WeightsModel:
     fused = planes.fused(Pixels(patches.colours, sample.step), weights)
     mean = local_mean(fused.reshape(-1, fused.shape[-1]), fitted.sigma).reshape(fused.shape)
     score, truth = (without_margins(squares)[patches.usable] for squares in (mean, labels == 1))
-    cut = min(best_threshold(score, truth), baseline + 0.95 * signal)
+    cut = min(sum(best_cuts(score, truth, np.ones(len(score)))) / 2, baseline + 0.95 * signal)
     report = {
         "pixels": int(sample.marked[0].marked.sum()),
         "object_share": float(scene.weights @ (planes_of(scene.colours) @ weights > cut)),
@@ -182,18 +183,6 @@ def _against_scene(sample: Sample, classes: Classes) -> WeightsModel:
     )
     margins = model.margins(sample.step * to_levels(scene.colours), threshold)
     return replace(model, reference=with_margins(fitted.reference, margins, scene.weights))
-
-
-def best_threshold(score: Array, truth: Mask) -> float:
-    """The middle of the thresholds whose Dice is within 0.003 of the best.
-
-    The top of the curve is flat, so its very highest point would be a matter of chance.
-    """
-    order = np.argsort(-score, kind="stable")
-    score, overlap = score[order], np.cumsum(truth[order])
-    dices = (2 * overlap / (np.arange(1, len(score) + 1) + overlap[-1]))[:-1] * (np.diff(score) < 0)
-    good = np.flatnonzero(dices >= dices.max() - 0.003)
-    return float(score[good[0]] + score[good[-1] + 1]) / 2
 
 
 def _edge(sample: Sample, method: str) -> EdgeModel:

@@ -4,19 +4,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from colorseg.core.objects import size
+from colorseg.core.classes import sizes
 
 
 def typical_diameter(masks):
-    return size.diameter_at(size.inscribed_radii(masks), 0.5)
+    return sizes.diameter(np.concatenate([*map(sizes.inscribed_radii, masks)]))
 
 
 @given(st.integers(0, 999), st.floats(0.1, 0.99))
 def test_the_largest_radius_is_the_peak_of_scipys_distance_transform(seed, share):
     field = ndimage.gaussian_filter(np.random.default_rng(seed).random((40, 55)), 2)
-    mask = field < np.quantile(field, share)
+    mask = ndimage.binary_fill_holes(field < np.quantile(field, share))
     expected = ndimage.distance_transform_edt(np.pad(mask, 1)).max()
-    assert size.inscribed_radii([mask]).max() == pytest.approx(expected)
+    assert sizes.inscribed_radii(mask).max() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("radius", [6, 20, 150])
@@ -32,3 +32,21 @@ def test_a_thread_gives_its_width_and_nothing_gives_none():
     assert typical_diameter([mask]) is None
     mask[10:14] = True
     assert typical_diameter([mask]) == pytest.approx(4.4)
+
+
+@pytest.mark.parametrize("hole", [0, 3, 6, 9])
+def test_a_hollow_object_has_the_diameter_of_a_full_one(hole):
+    distance = np.hypot(*np.mgrid[-20:20, -20:20])
+    assert typical_diameter([(distance < 12) & (distance >= hole)]) == pytest.approx(26.4)
+
+
+def test_the_gaps_in_a_sheet_of_cells_do_not_make_it_one_object():
+    y, x = np.mgrid[:200, :200] % 20 - 9.5
+    assert typical_diameter([np.hypot(y, x) < 10.5]) == pytest.approx(23, rel=0.1)
+
+
+@given(st.integers(0, 999))
+def test_the_areas_of_objects_are_scipys(seed):
+    mask = np.random.default_rng(seed).random((20, 30)) < 0.4
+    labels = ndimage.label(mask, np.ones((3, 3)))[0][mask]
+    assert np.array_equal(sizes.object_areas(mask), np.bincount(labels)[labels])
