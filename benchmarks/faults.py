@@ -35,7 +35,7 @@ class Trial:
         self.command += ["--table", "out/table.csv", "--objects", "out/objects.csv"]
         self.start().wait()
         self.expected = self.files()
-        assert len(self.expected) == 3 * images + 2
+        assert len(self.expected) == 3 * images + 4  # two tables, and their checksums
 
     def start(self, **options) -> subprocess.Popen:
         return subprocess.Popen(self.command, cwd=self.work, **options)

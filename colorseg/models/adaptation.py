@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -52,8 +52,9 @@ def _review(
     levels, exposure = view.under(lighting.light), lighting.exposure
     comparison = model.scene.compare(levels)
     warnings = [lighting.warning, None if model.reference else comparison.warning]
-    cut = cast("float | None", threshold)  # it is only handed on to `model.margins`
-    warnings += colour_warnings(model, view.levels, levels, exposure, cut, corrected is not None)
+    warnings += colour_warnings(
+        model, view.levels, levels, exposure, threshold, corrected is not None
+    )
     figures = comparison.unexplained, comparison.drift, exposure
     return Review(list(filter(None, warnings)), brightness(view.levels), *figures)
 

@@ -5,21 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from colorseg.core.light.field import Light, View
-from colorseg.core.light.palette import Palette
+from colorseg.core.light.palette import COARSE_STRIDE, Palette
 from colorseg.models.base import Classifier
 
-TRUSTED_EXPOSURE, TRUSTED_IMBALANCE = 2.0, 1.5  # factors; a larger correction gets a warning
-TRUSTED_SLOPE = 0.25  # of the shading's logarithm, from the centre to a side
-MOST_EXPOSURE = 4.0  # beyond this factor, nothing is corrected
-NOTED_CHANGE = 1.25  # an uncorrected plane gets a warning from this exposure or imbalance on
-AREA_TOLERANCE = 0.1, 0.01  # two areas differ beyond this share of the larger, and of the plane
-RIVAL_TOLERANCE = 0.5, 0.1  # the same, for two lights that explain a plane equally well
-SAME_LIGHT = 0.02  # two lights whose logarithms differ by less are not compared, to save time
+# Factors. A larger correction gets a warning, and beyond the exposure's square there is none.
+TRUSTED_EXPOSURE, TRUSTED_IMBALANCE = 2.0, 1.5
+NOTED_CHANGE = 0.25  # of the logarithm: of a light that is left as it is, or from centre to side
+AREA_TOLERANCE = 0.1  # of an area: what a light that is left as it is may change
+RIVAL_TOLERANCE = 0.5  # of an area, and AREA_TOLERANCE of the plane: what a rival light may change
 WHOLE_FIELD = 0.8  # of the plane; an area that changes by more has changed its class
-ONE_COLOUR = 0.1  # a plane has one colour if its standard deviation is under this share of its mean
+SAME_LIGHT = 0.01  # of the logarithm: the step in which other exposures are tried
+ONE_COLOUR = 0.1  # a plane has one colour if its deviation is under this share of its mean
 AS_FITTING = 2.0  # another exposure fits too if its log density per pixel is within this
-RIVAL_REACH = 2.0  # it is sought up to this many times the largest log gain that was found
-_EXPOSURE_STEP = 0.01  # of the logarithm
 
 
 @dataclass(frozen=True)
@@ -33,28 +30,30 @@ def correct_light(model: Classifier, view: View) -> Lighting:
     """`--light auto`. Where the plane cannot decide, it is left as it is."""
     light, *rivals = _estimate(model, view)
     factor = max(light.exposure, 1 / light.exposure)
-    if factor > MOST_EXPOSURE:
+    if factor > TRUSTED_EXPOSURE**2:
         side = "darker" if light.exposure < 1 else "brighter"
         warning = f"it is far {side} than the training images, and not corrected; check the lamp"
         return Lighting(Light(), light.exposure, warning)
-    is_undecided = any(_areas_differ(model, view, light, r, RIVAL_TOLERANCE) for r in rivals)
+    is_undecided = any(
+        _areas_differ(model, view, light, r, RIVAL_TOLERANCE, AREA_TOLERANCE) for r in rivals
+    )
     if is_undecided or _is_one_class_or_another(model, view, light):
         warning = "its light cannot be told from its specimen, and is not corrected"
         return Lighting(Light(), light.exposure, warning)
     if factor > TRUSTED_EXPOSURE or light.imbalance > TRUSTED_IMBALANCE:
         warning = f"its correction is too large to trust ({_described(light)})"
         return Lighting(light, light.exposure, warning)
-    if np.hypot(*light.shading[:2]) > TRUSTED_SLOPE:
+    if np.hypot(*light.shading[:2]) > NOTED_CHANGE:
         return Lighting(light, light.exposure, "one side of it is far darker; check for a shadow")
     return Lighting(light, light.exposure)
 
 
 def check_light(model: Classifier, view: View) -> Lighting:
     """`--light fixed`: warn if the light has changed much, or enough to move the area."""
-    view = view.thinned(3)  # nothing but a warning hangs on it
+    view = view.thinned(COARSE_STRIDE)  # nothing but a warning hangs on it
     light = _estimate(model, view)[0]
-    is_far = max(light.exposure, 1 / light.exposure, light.imbalance) > NOTED_CHANGE
-    if is_far or _areas_differ(model, view, light, Light(), AREA_TOLERANCE):
+    is_far = max(light.exposure, 1 / light.exposure, light.imbalance) > 1 + NOTED_CHANGE
+    if is_far or _areas_differ(model, view, light, Light(), AREA_TOLERANCE, AREA_TOLERANCE**2):
         warning = f"its light differs from the training images' ({_described(light)})"
         return Lighting(Light(), light.exposure, f"{warning}, and is not corrected")
     return Lighting(Light(), light.exposure)
@@ -81,12 +80,12 @@ def _is_one_class_or_another(model: Classifier, view: View, light: Light) -> boo
     classes' shares in training chose between them, and those say nothing of this plane. A plane of
     one colour is also in doubt if only an unlikely cast turns it into the other class.
     """
-    reference, view = model.reference, view.thinned(9)
+    reference, view = model.reference, view.thinned(COARSE_STRIDE**2)
     assert reference is not None and reference.palette is not None
-    reach = RIVAL_REACH * np.abs(light.log_gains).max()
-    if reach < SAME_LIGHT:
+    reach = 2 * np.abs(light.log_gains).max()
+    if reach < 2 * SAME_LIGHT:
         return False
-    logs = np.arange(-reach, reach, _EXPOSURE_STEP)
+    logs = np.arange(-reach, reach, SAME_LIGHT)
     likelihood = reference.palette.likelihood
     scan = likelihood(view.levels / reference.step / np.exp(logs)[:, None, None])
     least = likelihood(view.under(light) / reference.step) - AS_FITTING
@@ -95,7 +94,7 @@ def _is_one_class_or_another(model: Classifier, view: View, light: Light) -> boo
     is_one_colour = (view.levels.std(axis=0) < ONE_COLOUR * view.levels.mean(axis=0)).all()
     if is_one_colour and light.imbalance > TRUSTED_IMBALANCE:
         others.append(Light())
-    return any(_areas_differ(model, view, light, other, (0, WHOLE_FIELD)) for other in others)
+    return any(_areas_differ(model, view, light, other, 0, WHOLE_FIELD) for other in others)
 
 
 def _estimate(model: Classifier, view: View) -> list[Light]:
@@ -106,14 +105,14 @@ def _estimate(model: Classifier, view: View) -> list[Light]:
 
 
 def _areas_differ(
-    model: Classifier, view: View, one: Light, other: Light, tolerance: tuple[float, float]
+    model: Classifier, view: View, one: Light, other: Light, of_area: float, of_plane: float
 ) -> bool:
     """Whether some class covers another share of the view under the two lights."""
     change = np.r_[one.log_gains - other.log_gains, one.shading - other.shading]
-    if np.abs(change).max() < SAME_LIGHT:
+    if np.abs(change).max() < 2 * SAME_LIGHT:
         return False
     levels = np.vstack([view.under(one), view.under(other)])
     inside = model.margins(levels, model.threshold or 0) > 0
     areas = inside.reshape(len(inside), 2, len(view.levels)).mean(axis=2)
-    allowed = np.maximum(tolerance[0] * areas.max(axis=1), tolerance[1])
+    allowed = np.maximum(of_area * areas.max(axis=1), of_plane)
     return bool((np.abs(areas[:, 0] - areas[:, 1]) > allowed).any())

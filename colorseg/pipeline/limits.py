@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from colorseg.core.arrays import Floats, Mask
+from colorseg.core.classes.votes import CLEAR_SHARE
 from colorseg.core.objects.components import Components
 from colorseg.core.objects.runs import SUM_UNIT
 from colorseg.errors import ColorsegError
@@ -45,12 +46,16 @@ class Limits:
         """Those that are kept, and have area × max(1, clearness)² ≥ the learnt least area.
 
         Noise makes specks whose colour is barely over the threshold. A mean's noise falls with the
-        root of the area, so an object that is twice as clear needs a quarter of the area.
+        root of the area, so an object that is twice as clear needs a quarter of the area. None
+        counts as clearer than a typical object.
         """
         area, classes = objects["area"], objects["label"] - 1
         scores = self._found.sum_of(objects, "score") / SUM_UNIT / area
         clearness = self._plane.model.clearness(scores, self._found.thresholds[classes])
-        is_large: Mask = area * np.fmax(clearness, 1) ** 2 >= self._least_areas[classes]
+        is_large: Mask = (
+            area * np.fmax(clearness, 1).clip(max=1 / CLEAR_SHARE) ** 2
+            >= self._least_areas[classes]
+        )
         return self.kept(objects) & is_large
 
 

@@ -11,6 +11,7 @@ from matplotlib.patches import Patch, Rectangle
 
 from colorseg.core.arrays import Array, Mask
 from colorseg.core.class_colours import CLASS_COLOURS
+from colorseg.core.classes.colours import SCENE_PIXELS
 from colorseg.core.classes.scene_colours import scene_colours
 from colorseg.core.objects.runs import LEFT_OUT
 from colorseg.errors import ColorsegError
@@ -20,7 +21,7 @@ from colorseg.io.outputs.thumbnails import FeatureThumbnail, Lattice
 from colorseg.io.regions import Region, Roi, Within
 from colorseg.models import ClassModel, MixtureModel
 from colorseg.models.default.alignment import undo_light_in_place
-from colorseg.models.default.learning import SCENE_PIXELS, listed_colour, spelled
+from colorseg.models.default.learning import listed_colour, spelled
 from colorseg.pipeline.labels import detect_labels
 from colorseg.pipeline.recipe import Recipe
 from colorseg.pipeline.stream import Pipeline, transform_image

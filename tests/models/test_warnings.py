@@ -205,7 +205,7 @@ def test_lights_that_give_about_the_same_area_leave_no_doubt(lesion):
 
 def test_an_exposure_next_to_the_best_is_no_rival():
     """The lesions are little darker than the leaf, so a slight error would make all of it one."""
-    (picture, lesions), (other, _) = (mottled_leaf(seed, (60, 105, 40), 0.05) for seed in (0, 1))
+    (picture, lesions), (other, _) = (mottled_leaf(seed, (68, 108, 42), 0.05) for seed in (0, 1))
     row = row_of(colorseg.fit(picture, labels=lesions), lit(other, 0.65))
     assert row["area_fraction"] == approx(lesions.mean(), abs=0.005) and row["message"] is None
 
@@ -287,3 +287,14 @@ def test_a_model_of_format_1_takes_a_slightly_dimmer_lamp_without_a_warning():
     picture, labels = leaf()
     model = colorseg.fit(picture, labels=labels == 1, method="published")
     assert row_of(model, lit(leaf(1)[0], 0.9))["message"] is None
+
+
+def test_objects_in_a_shadow_are_warned_of_where_the_ground_has_such_dark_colours():
+    def bed(seed):
+        soil = mottled_leaf(seed, spread=0.45)[0] * np.array([1.3, 0.7, 1.3])
+        return lit(np.where(discs(CENTRES, 9)[..., None], paint((140, 215, 140)), soil), 1)
+
+    model = colorseg.fit(bed(0), labels=discs(CENTRES, 9))
+    assert row_of(model, bed(1))["message"] is None
+    shaded = lit(bed(1), np.where(abs(X - 80) < 48, 0.42, 1)[..., None])
+    assert row_of(model, shaded)["status"] == "warning"

@@ -11,7 +11,7 @@ DARK_LEVEL = 16.0  # stands for the camera's own noise, which is there without a
 ROOT_SCALE = 2 * (128 + DARK_LEVEL) ** 0.5  # one unit is one 8-bit level at mid-grey
 COVARIANCE_FLOOR = 1.0  # units², so that the bands of JPEG or a palette are no classes
 MOST_STAIN = 3.0  # times the optical density of training is still the same stain
-FEW_PIXELS = 512  # are enough to show the colours of a class
+SCENE_PIXELS, FEW_PIXELS = 4096, 512  # show the colours of a scene, and of a class
 
 _EDGE = 3.0  # a neighbour that differs this many times more than is usual lies across an edge
 _CELL = 16.0  # units; the cubes in which `favour_rare_colours` counts colours
@@ -85,7 +85,8 @@ class ColourSample:
 def restained(roots: Array, white: Floats, strength: Array | float) -> Array:
     """Colours with `strength` times their optical density against `white`, all in roots."""
     glass = np.maximum(to_levels(white), 1)
-    return to_roots(glass * np.maximum(to_levels(roots) / glass, 0) ** strength)
+    levels = to_levels(roots)
+    return to_roots(levels * np.clip(levels / glass, 1e-9, 1) ** (strength - 1))
 
 
 def favour_rare_colours(levels: Array, weights: Floats, most: int) -> tuple[Array, Floats]:

@@ -104,7 +104,9 @@ def fit_boundary(colours: Floats, targets: Floats) -> Boundary:
     best, least = None, np.inf
     for size in COMPONENTS:
         boundary = _descend(colours, targets, *_discriminant(colours, targets, size))
-        error = (targets.max(axis=0) - targets[boundary.label(colours), np.arange(len(colours))]).sum()
+        error = (
+            targets.max(axis=0) - targets[boundary.label(colours), np.arange(len(colours))]
+        ).sum()
         if 2 * error > least:
             break
         best, least = boundary, error

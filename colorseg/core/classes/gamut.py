@@ -7,7 +7,6 @@ import numpy as np
 from colorseg.core.arrays import Array, Floats, Mask
 from colorseg.core.classes.colours import MOST_STAIN, ColourSample, restained, to_levels, to_roots
 from colorseg.core.jit.kernel import Kernel
-from colorseg.core.light.field import CLIPPED
 
 RADIUS = 42.0  # units of roots; a colour farther than this from every familiar one is foreign
 DARKEST_STAIN = np.array(50.0)  # levels; more stain than this leaves no hue to know it by
@@ -20,16 +19,15 @@ class Gamut:
 
     @classmethod
     def around(cls, sample: ColourSample, is_dark_field: bool) -> Gamut:
-        """The sample's colours, and the same with less or more stain, or brighter.
+        """The sample's colours, and the same with less or more stain.
 
-        Only a dark field has dimmer colours too, or clipped ones: else they are shadow and glare.
+        In a dark field they may be dimmer or brighter too. Elsewhere that is shadow or glare.
         """
         seen = _cover(sample.denoised, RADIUS / 3)
         stained = restained(seen, sample.white, _FACTORS[:, None, None])
         has_hue = stained.max(axis=-1) >= np.minimum(seen.max(axis=-1), to_roots(DARKEST_STAIN))
-        levels = to_levels(seen) * _FACTORS[:, None, None]
-        is_lit = (_FACTORS[:, None] > 1) & (levels.max(axis=-1) < CLIPPED)
-        variants = seen, stained[has_hue], to_roots(levels[is_lit | is_dark_field])
+        glowing = to_roots(to_levels(seen) * _FACTORS[:, None, None])
+        variants = seen, stained[has_hue], *(glowing if is_dark_field else ())
         return cls(_cover(np.vstack(variants), RADIUS / 2).round(1))
 
     def is_foreign(self, roots: Array) -> Mask:

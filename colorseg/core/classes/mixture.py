@@ -49,7 +49,7 @@ def label_scene(scene: ColourSample, marks: Marks, count: int, rest: int) -> Flo
     """P(class | pixel) as (count, n). Of `count` classes, `rest` gets the unmarked colours.
 
     No one number of components suits every scene, so mixtures of a few sizes are averaged. One
-    counts for more the clearer its classes are, and for less the further its lift falls short.
+    counts for more the clearer its classes are, and for less the lower its lift is.
     """
     examples, marked = _widened(scene, marks, rest), np.unique(marks.classes)
     colours = np.vstack([scene.denoised, examples])
@@ -67,22 +67,28 @@ def label_scene(scene: ColourSample, marks: Marks, count: int, rest: int) -> Flo
         starts = _far_from(np.vstack(anchors), seeds[: free + len(owners)][-1], free)
         mixture = anchored_em(colours, weights, np.vstack(anchors), starts)
         in_scene, at_marks = np.hsplit(softmax(mixture.log_joint(colours)), [len(scene)])
-        classes, lift = _claim(owners, rest, in_scene @ scene.weights, at_marks, marks)
+        classes = np.r_[owners, np.full(len(starts), rest)]
+        classes, lift = _claim(
+            classes, len(owners), rest, in_scene @ scene.weights, at_marks, marks
+        )
         found = (classes == np.arange(count)[:, None]) @ in_scene
         clarity = sum(_log_clarity(found[c], scene.weights) for c in marked[marked != rest])
         candidates.append((found, lift, clarity))
     labellings, lifts, clarities = map(np.array, zip(*candidates, strict=True))
-    shortfall = np.sqrt(marks.count) * (lifts.max() - lifts)
-    return np.tensordot(softmax(clarities - shortfall * (EVIDENCE + shortfall)), labellings, 1)
+    odds = clarities + EVIDENCE * np.sqrt(marks.count) * lifts
+    return np.tensordot(softmax(odds), labellings, 1)
 
 
 def _widened(scene: ColourSample, marks: Marks, rest: int) -> Floats:
     """The marked colours, each with up to half less or more of its contrast to the scene's median.
 
-    People mark the plainest part of an object. A colour moves only if the scene has the new one.
+    People mark the plainest part of an object. Every other colour also moves half-way to
+    another of its class. A colour moves only if the scene has the new one.
     """
-    own, ground = marks.sample.denoised, scene.quantile(0.5)
-    change = np.random.default_rng(0).uniform(-HALF_WAY, HALF_WAY, (len(own), 1)) * (own - ground)
+    own, rng = marks.sample.denoised, np.random.default_rng(0)
+    change = rng.uniform(-HALF_WAY, HALF_WAY, (len(own), 1)) * (own - scene.quantile(0.5))
+    for members in (np.flatnonzero(marks.classes == c)[::2] for c in np.unique(marks.classes)):
+        change[members] += HALF_WAY * (rng.permutation(own[members]) - own[members])
     present = np.vstack([scene.denoised, own])
     found = present[nearest(own + change, present)]
     missed, moved = np.linalg.norm([own + change - found, change], axis=-1)
@@ -122,18 +128,14 @@ def _far_from(anchors: Floats, starts: Floats, count: int) -> Floats:
 
 
 def _claim(
-    owners: Integers, rest: int, shares: Floats, at_marks: Floats, marks: Marks
+    classes: Integers, anchored: int, rest: int, shares: Floats, at_marks: Floats, marks: Marks
 ) -> tuple[Integers, float]:
-    """The class of each component, and the marks' lift. `owners` are those of the anchored ones.
-
-    Free components are the rest's, but go to other classes one at a time while the lift rises.
-    """
-    classes = np.pad(owners, (0, len(shares) - len(owners)), constant_values=rest)
+    """Give free components to other classes, one at a time, while the marks' lift rises."""
     best = _log_lift(classes, rest, shares, at_marks, marks)
     while True:
         trials = [
             np.where(np.arange(len(classes)) == k, c, classes)
-            for k in range(len(owners), len(classes))
+            for k in range(anchored, len(classes))
             for c in np.unique(marks.classes[at_marks.argmax(axis=0) == k])
         ]
         lifts = [_log_lift(trial, rest, shares, at_marks, marks) for trial in trials]
@@ -142,7 +144,9 @@ def _claim(
         classes, best = trials[np.argmax(lifts)], max(lifts)
 
 
-def _log_lift(classes: Integers, rest: int, shares: Floats, at_marks: Floats, marks: Marks) -> float:
+def _log_lift(
+    classes: Integers, rest: int, shares: Floats, at_marks: Floats, marks: Marks
+) -> float:
     """Σ over classes of the mean of log(P(class | marked pixel) / P(class)).
 
     By Bayes' rule this is the log-likelihood of a mark of each class, as a draw from that class.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from colorseg.core.arrays import Floats, Mask, spread_out
+from colorseg.core.classes.boundary import BACKGROUND
 from colorseg.core.classes.colours import FEW_PIXELS, ColourSample, to_levels, to_roots
 from colorseg.core.classes.contrast import LEAST_CONTRAST, covariance, split_gain, stands_out
 from colorseg.core.classes.kmeans import kmeans, nearest
@@ -15,7 +16,7 @@ RARE = 0.03  # a colour rarer than this share is likelier dirt than the object
 SAME_CLASS = 0.7  # Dice
 GLASS = 200.0  # levels; glass and paper are brighter than this in every channel
 SAMPLE_DIVERGENCE = 2.0  # Kullback-Leibler; marks that differ less from some pixels sample them
-STRAY_MARKS = 0.1  # this share of the marks may lie on a colour that they avoid
+STRAY_MARKS = 0.15  # this share of the marks may lie on a colour that they avoid
 _CHROMA_PLANE = np.array([[1, -1, 0], [1, 1, -2]]).T / np.sqrt([2, 6])
 
 
@@ -59,7 +60,9 @@ def scene_colours(scene: ColourSample) -> list[SceneColour]:
         members = label_scene(survey, marks_of_colour(scene, levels), 2, 0).argmax(axis=0) == 1
         if all(stands_out(survey, members)):
             share, salience = float(survey.weights @ members), _salience(survey, members)
-            found.append(SceneColour(levels, share, salience, _ground(survey, members), survey, members))
+            found.append(
+                SceneColour(levels, share, salience, _ground(survey, members), survey, members)
+            )
     kept: list[SceneColour] = []
     for new in sorted(found, key=lambda colour: (colour.ground, -colour.salience)):
         shared = [survey.weights @ (new.members & c.members) / (new.share + c.share) for c in kept]
@@ -71,19 +74,28 @@ def scene_colours(scene: ColourSample) -> list[SceneColour]:
 def with_avoided_colour(scene: ColourSample, marks: Marks, other: int) -> Marks | None:
     """Marks on "everything else" show only which colour is not meant. Mark that as class `other`.
 
-    It is the most salient one that they avoid. None unless they are like a
-    sample of all that remains. Marks on glass alone are not, so all tissue is the other class.
+    It is the most salient one that they avoid; glass that they avoid is background too. None
+    unless they are like a sample of all that remains. Marks on glass alone are not.
     """
+    if other == BACKGROUND and marks.count * STRAY_MARKS < 1:  # so few avoid much by chance
+        return None
+    avoided: list[SceneColour] = []
     for colour in scene_colours(scene):
         is_on = colour.members[nearest(marks.sample.denoised, colour.survey.denoised)]
-        if marks.sample.weights @ is_on <= STRAY_MARKS:
-            if _divergence(marks.sample[~is_on], colour.survey[~colour.members]) > SAMPLE_DIVERGENCE:
-                return None
-            seeds = marks_of_colour(scene, colour.levels).sample
-            classes = np.pad(marks.classes, (0, len(seeds)), constant_values=other)
-            both = ColourSample.joined([marks.sample, seeds], np.ones(2))
-            return Marks(both, classes, marks.pixels)
-    return None
+        if (share := marks.sample.weights @ is_on) > max(2 * colour.share, 0.5):
+            return None  # most of them are on one colour, and not by chance
+        if share <= STRAY_MARKS and not avoided:
+            avoided, kept = [colour], marks.sample[~is_on]
+        elif share < STRAY_MARKS * colour.share and colour.ground and other == BACKGROUND:
+            avoided.append(colour)
+    if not avoided:
+        return None
+    remainder = avoided[0].survey[~np.any([colour.members for colour in avoided], axis=0)]
+    if _divergence(kept, remainder) > SAMPLE_DIVERGENCE:
+        return None
+    seeds = [marks_of_colour(scene, colour.levels).sample for colour in avoided]
+    both = ColourSample.joined([kept, *seeds], np.r_[1, [1 / len(seeds)] * len(seeds)])
+    return Marks(both, np.where(np.arange(len(both)) < len(kept), 1 - other, other), marks.pixels)
 
 
 def _divergence(some: ColourSample, whole: ColourSample) -> float:

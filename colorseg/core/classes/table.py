@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -51,7 +51,7 @@ class Tables:
 
     _identity: bytes = field(default_factory=lambda: os.urandom(16))
 
-    def get(self, key: float, function: Callable[[Array], Array]) -> ColourTable:
+    def get(self, key: Hashable, function: Callable[[Array], Array]) -> ColourTable:
         holder = _holder(self._identity, key)
         if not holder:
             holder.append(ColourTable(function))
@@ -59,7 +59,7 @@ class Tables:
 
 
 @functools.lru_cache(2)
-def _holder(identity: bytes, key: float) -> list[ColourTable]:
+def _holder(identity: bytes, key: Hashable) -> list[ColourTable]:
     return []
 
 

@@ -51,6 +51,16 @@ def count_votes(cast: Array, sigma: float, offset: int = 0) -> tuple[Array, Arra
     return labels, scores
 
 
+def leave_out_rims(cast: Array, sigma: float, labels: Array) -> None:
+    """Leave out the objects' pixels that background and what is left out would outvote together.
+
+    The blurred rim of glare or ink passes through other classes' colours.
+    """
+    is_left_out = cast & LEFT_OUT_CLASS == LEFT_OUT_CLASS
+    together = count_votes(cast - is_left_out * np.uint16(LEFT_OUT_CLASS), sigma)[0]
+    labels[(labels > 0) & (together == 0)] = 255
+
+
 @functools.cache
 def _whole_taps(sigma: float) -> Array:
     whole = np.floor(taps(sigma) * _TAPS_SUM + 0.25)

@@ -12,23 +12,27 @@ from functools import cached_property
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Floats, spread_out
+from colorseg.core.classes.colours import SCENE_PIXELS
 from colorseg.core.classes.kmeans import kmeans, nearest
 from colorseg.core.light import em as light_em
 from colorseg.core.light.em import DEGREES, SHARES_PULL
 from colorseg.core.light.field import Light, View, centred
 
 PALETTE_COLOURS = 12
-# Priors, as standard deviations of the logarithm: the exposure; each channel alone; red against
-# blue, as lamps differ; and each term of the shading.
-EXPOSURE_SPREAD, CHANNEL_SPREAD, WARMTH_SPREAD, SHADING_SPREAD = 0.4, 0.04, 0.04, 0.15
+# Priors, as standard deviations of the logarithm: the exposure; each channel alone, and red
+# against blue, as lamps differ; and each term of the shading.
+EXPOSURE_SPREAD, TINT_SPREAD, SHADING_SPREAD = 0.4, 0.04, 0.15
 # Against the priors, a sample counts as this many independent pixels: few while the light is
 # chosen among its rivals, and more while it is refined.
 EVIDENCE, FINE_EVIDENCE = 25.0, 200.0
-OVERLAP_POWER = 4  # a plane that shows only part of the palette says little of its light
+OVERLAP_POWER, LEAST_OVERLAP = (
+    4,
+    0.1,
+)  # a plane that shows only part of the palette says little of its light
 FAINT_SHADING = 0.035  # an uneven specimen alone can look like this much
 _T_NORM = 0.0725  # Γ(4) / (Γ(5/2) (5π)^(3/2)), of Student's t in three dimensions
-_LEAST_SPREAD, _NOISE, _DARKEST = 0.02, 1.5, 2.0  # of a colour's logarithm; levels; levels
-_COARSE_STEPS, _FINE_STEPS = 6, 12
+_LEAST_SPREAD, _NOISE = 0.02, 2.0  # of a colour's logarithm; levels, and none is darker
+COARSE_STRIDE, _COARSE_STEPS, _FINE_STEPS = 3, 6, 12  # every n-th pixel chooses among the starts
 _QUANTILES = np.array([0.5, 0.95])  # of each channel: its median and its white
 _RIVAL_ODDS = 1.0  # a second light is a rival if its log posterior is within this of the best
 _FEWEST_PIXELS = 16
@@ -57,11 +61,11 @@ class Palette:
     def of(cls, views: Sequence[View], lights: Sequence[Light]) -> Palette:
         """EM for Student's t (Peel and McLachlan, 2000), from k-means."""
         levels = np.vstack([view.under(light) for view, light in zip(views, lights, strict=True)])
-        logs = _logarithms(levels[spread_out(len(levels), 3072)])
+        logs = _logarithms(levels[spread_out(len(levels), SCENE_PIXELS)])
         roots = np.exp(logs / 2)
         cluster = nearest(roots, kmeans(roots, PALETTE_COLOURS))
         members = pulls = 1.0 * (cluster == np.unique(cluster)[:, None])
-        for _ in range(10):
+        for _ in range(_FINE_STEPS):
             means = pulls @ logs / pulls.sum(axis=1, keepdims=True)
             offsets = logs - means[:, None]
             scatter = (offsets * pulls[..., None]).mT @ offsets / members.sum(axis=1)[:, None, None]
@@ -82,11 +86,13 @@ class Palette:
         pixels = np.vstack([_logarithms(view.levels).T, terms], dtype=np.float32)
 
         starts = self._starts(pixels[:3])
-        found, shares, odds = self._fit(pixels[:, ::3], starts, _COARSE_STEPS, EVIDENCE)
+        found, shares, odds = self._fit(pixels[:, ::COARSE_STRIDE], starts, _COARSE_STEPS, EVIDENCE)
         order = [k for k in np.argsort(-odds, kind="stable") if odds[k] > odds.max() - _RIVAL_ODDS]
         found, shares = found[order], shares[order[0]]
         seen = (1 + SHARES_PULL) * shares - SHARES_PULL * self.shares
-        evidence = FINE_EVIDENCE * max(np.minimum(seen, self.shares).sum(), 0.1) ** OVERLAP_POWER
+        evidence = (
+            FINE_EVIDENCE * max(np.minimum(seen, self.shares).sum(), LEAST_OVERLAP) ** OVERLAP_POWER
+        )
         best = self._fit(pixels, found[:1], _FINE_STEPS, evidence)[0]
         return [Light(p[:3], _shrunk(p[3:]), view.shape) for p in (best[0], *found[1:])]
 
@@ -139,12 +145,12 @@ def _shrunk(shading: Floats) -> Floats:
 
 
 def _logarithms(levels: Array) -> Floats:
-    return np.log(np.maximum(levels, _DARKEST), dtype=float)
+    return np.log(np.maximum(levels, _NOISE), dtype=float)
 
 
 def _prior_precision() -> Floats:
-    warmth = WARMTH_SPREAD * np.array([1, 0, -1])
-    covariance = np.diag([CHANNEL_SPREAD**2] * 3 + [SHADING_SPREAD**2] * 3)
+    warmth = TINT_SPREAD * np.array([1, 0, -1])
+    covariance = np.diag([TINT_SPREAD**2] * 3 + [SHADING_SPREAD**2] * 3)
     covariance[:3, :3] += EXPOSURE_SPREAD**2 + np.outer(warmth, warmth)
     return np.asarray(np.linalg.inv(covariance), float)
 

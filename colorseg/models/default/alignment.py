@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage
-from colorseg.core.classes.colours import ColourSample
+from colorseg.core.classes.colours import SCENE_PIXELS, ColourSample
 from colorseg.core.classes.gamut import Gamut
 from colorseg.core.classes.patches import MARGIN, SIDE
 from colorseg.core.light.field import CLIPPED, LIT, Light
 from colorseg.core.light.palette import Palette
-from colorseg.models.default.learning import SCENE_PIXELS
 from colorseg.models.default.reference import Reference
 from colorseg.sampling.sample import Sample
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from colorseg.core.classes import sizes, smoothing
 from colorseg.core.classes.boundary import Boundary
-from colorseg.core.classes.colours import to_levels, to_roots
+from colorseg.core.classes.colours import SCENE_PIXELS, to_levels, to_roots
 from colorseg.core.classes.patches import Patches, without_margins
 from colorseg.core.scene import Scene
 from colorseg.models.default.alignment import reference_of, undo_light_in_place, with_margins
-from colorseg.models.default.learning import SCENE_PIXELS, Colour, Learnt, learn
+from colorseg.models.default.learning import Colour, Learnt, learn
 from colorseg.models.default.model import ClassModel
 from colorseg.models.default.review import review
 from colorseg.models.sizes import Sizes

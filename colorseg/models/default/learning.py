@@ -10,7 +10,13 @@ import numpy as np
 from colorseg.core.arrays import Floats, Integers, spread_out
 from colorseg.core.classes import estimator, names
 from colorseg.core.classes.boundary import Boundary
-from colorseg.core.classes.colours import FEW_PIXELS, ColourSample, to_levels, to_roots
+from colorseg.core.classes.colours import (
+    FEW_PIXELS,
+    SCENE_PIXELS,
+    ColourSample,
+    to_levels,
+    to_roots,
+)
 from colorseg.core.classes.contrast import stands_out
 from colorseg.core.classes.gamut import RADIUS
 from colorseg.core.classes.mixture import TRACE, Marks
@@ -25,8 +31,6 @@ from colorseg.core.classes.scene_colours import (
 from colorseg.errors import ColorsegError, UsageError
 from colorseg.sampling.classes import Classes
 from colorseg.sampling.sample import Sample
-
-SCENE_PIXELS = 4096
 
 Colour = str | Sequence[float]
 
@@ -72,7 +76,11 @@ def learn(sample: Sample, classes: Classes, colour: Colour | None = None) -> Lea
         }
     boundary = estimator.from_marks(scene, examples, len(classes.names), classes.rest)
     is_most = scene.weights @ (boundary.label(scene.colours) != classes.rest) > 0.5
-    if len(classes.rois) == 1 and is_most and (both := with_avoided_colour(scene, examples, classes.rest)):
+    if (
+        len(classes.rois) == 1
+        and is_most
+        and (both := with_avoided_colour(scene, examples, classes.rest))
+    ):
         boundary = estimator.from_marks(scene, both, 2, 1 - classes.rest)
     learnt = Learnt(boundary, scene, examples, index, report)
     if len(classes.rois) < 2:

@@ -18,7 +18,7 @@ from colorseg.core.scene import Scene
 from colorseg.errors import ColorsegError, UsageError
 from colorseg.models import fields
 from colorseg.models.adaptation import Adaptable
-from colorseg.models.base import Classified, Json, Origin, Threshold
+from colorseg.models.base import LEFT_OUT, Classified, Json, Origin, Threshold
 from colorseg.models.bayes.model import METRICS
 from colorseg.models.default.reference import Reference
 from colorseg.models.sizes import Sizes
@@ -76,20 +76,21 @@ class ClassModel(Adaptable):
     ) -> Classified:
         """Each pixel votes for the class whose dp exceeds the threshold; see `votes.py`."""
         cuts = np.nan_to_num(np.atleast_1d(threshold), nan=1000).clip(-1000, 1000)
-        key: Any = tuple(cuts.tolist())
-        table = self.tables.get(key, partial(self._ballots, cuts[:, None]))
+        table = self.tables.get(tuple(cuts.tolist()), partial(self._ballots, cuts[:, None]))
         cast = table.look_up(self.reference.as_8_bits(pixels), self.light, origin)
         if pixels.valid is not None:
             cast *= pixels.valid
         unit = self.cap / votes.FULL_VOTE
         offsets = np.rint(cuts / unit).astype(np.int16)  # from a vote back to dp
         labels, scores = votes.count_votes(cast, self.sigma, int(offsets[0]))
+        if self.format_version > 2 and labels.max() == LEFT_OUT:
+            votes.leave_out_rims(cast, self.sigma, labels)
         for label, offset in enumerate(offsets[1:] - offsets[0], start=2):
             if offset:
                 scores[labels == label] += offset
         return Classified(labels, scores, score_scale=unit)
 
-    def _ballots(self, cuts: Any, levels: Array) -> Array:
+    def _ballots(self, cuts: Array, levels: Array) -> Array:
         roots = to_roots(levels)
         classes, distances = self.boundary.nearest(roots, cuts, len(self.classes))
         is_foreign = self.reference.gamut.is_foreign(roots)

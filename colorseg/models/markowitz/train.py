@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from colorseg.core.arrays import Array, Floats, Mask, Pixels, spread_out
+from colorseg.core.arrays import Floats, Pixels, spread_out
 from colorseg.core.bayes.gaussian import Gaussian
 from colorseg.core.classes.colours import to_levels
-from colorseg.core.classes.patches import MARGIN, SIDE, Patches, without_margins
 from colorseg.core.classes.estimator import best_cuts
+from colorseg.core.classes.patches import MARGIN, SIDE, Patches, without_margins
 from colorseg.core.classes.smoothing import smoothed_labels
 from colorseg.core.local import local_mean
 from colorseg.core.markowitz import planes
