@@ -21,21 +21,49 @@ PIXEL = np.dtype(
 NO_LIMIT = 2**32 - 1
 _LEAST_DOUBT = 0.002  # so that a pixel of which the model is sure may be drawn too
 _ODDS_STEP = 0.5  # within such a step, pixels are in order of place, which spreads the questions
-_RARITY = 0.25  # the power of a class's rarity by which its pixels are preferred
+_RARITY = 0.2  # the power of a class's rarity by which its pixels are preferred
 _EVEN_SHARE = 0.15  # of the questions, which are shared evenly among the labels
 _Z = 1.96
+_UNSEEN = 2.5  # the upper end of Jeffreys' 95% interval for a count, where none was seen
 
 
-def keys(seed: int, rows: range, columns: range) -> Array:
-    """A random 32-bit number for each pixel, which depends on the seed and its place alone."""
+class Keys:
+    """A random 32-bit number for each pixel of a window, from the seed and its place alone.
 
-    def mixed(places: range, side: int) -> Array:  # SplitMix64
-        z = np.arange(2 * places.start + side, 2 * places.stop, 2, dtype=np.uint64)
-        z = z * 0x9E3779B97F4A7C15 + seed
-        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9
-        return ((z ^ z >> 27) * 0x94D049BB133111EB >> 32).astype(np.uint32)
+    It is the sum of its row's and its column's, so the lowest are found without computing all.
+    """
 
-    return np.add.outer(mixed(rows, 0), mixed(columns, 1))
+    def __init__(self, seed: int, rows: range, columns: range) -> None:
+        self._rows, self._columns = _mixed(seed, rows, 0), _mixed(seed, columns, 1)
+        self._order = np.argsort(self._columns)
+        rising = self._columns[self._order].astype(np.int64)
+        self._twice = np.concatenate([rising, rising + 2**32])  # sums wrap around
+        self._zeros = (-self._rows).astype(np.int64)  # what gives each row a sum of 0
+        self._starts = np.searchsorted(self._twice, self._zeros)
+
+    def lowest(self, mask: Mask, limit: int, most: int) -> tuple[Array, Array, Array]:
+        """The rows, columns and keys of a mask's `most` lowest pixels that are within `limit`."""
+        width = len(self._columns)
+        if limit > NO_LIMIT // 16:
+            y, x = np.divmod(np.flatnonzero(mask), width)
+        else:
+            counts = np.searchsorted(self._twice, self._zeros + limit, "right") - self._starts
+            y = np.repeat(np.arange(len(counts)), counts)
+            x = self._order[(np.arange(len(y)) + (self._starts + counts - counts.cumsum())[y]) % width]
+            y, x = y[inside := mask[y, x]], x[inside]
+        keys = self._rows[y] + self._columns[x]
+        if len(keys) > most:
+            limit = min(limit, int(np.partition(keys, most - 1)[most - 1]))
+        kept = np.flatnonzero(keys <= limit)
+        return y[kept], x[kept], keys[kept]
+
+
+def _mixed(seed: int, places: range, side: int) -> Array:
+    """SplitMix64."""
+    z = np.arange(2 * places.start + side, 2 * places.stop, 2, dtype=np.uint64)
+    z = z * 0x9E3779B97F4A7C15 + seed
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9
+    return ((z ^ z >> 27) * 0x94D049BB133111EB >> 32).astype(np.uint32)
 
 
 class Reservoir:
@@ -123,29 +151,29 @@ class Sample(NamedTuple):
         return float(self.weights[part].sum() / total) if total else None
 
     def interval(self, part: Mask, whole: Mask) -> tuple[float, float]:
-        """Of the share of the answers `part` among the answers `whole`.
+        """Of the share of the answers `part` among the answers `whole`, which is linearised.
 
-        A ratio is linearised, and its variance comes from the differences between neighbours. As in
-        Wilson's interval, each end has the variance that it would have if it were the truth: larger
-        by the errors that the sample has then missed. So no interval is empty.
+        It is Wilson's, for the plain random sample that would have the same variance. A sample may
+        also have missed every error of one kind, so each end is some typical errors away at least.
         """
         if (share := self.share(part, whole)) is None:
             return 0.0, 1.0
-        weights = self.weights / self.weights[whole].sum()
-        values = part - share * whole
-        is_pair = self.labels[1:] == self.labels[:-1]
-        steps = np.pad(is_pair * np.diff(values) ** 2 / 2, 1)
-        pairs = np.pad(is_pair.astype(float), 1)
-        pairs = pairs[1:] + pairs[:-1]
-        spreads = np.where(pairs, (steps[1:] + steps[:-1]) / pairs.clip(1), 0.25)
-        variance = float(weights**2 @ spreads)
+        weights, values = self.weights / self.weights[whole].sum(), part - share * whole
+        variance = _Z**2 * float(weights**2 @ self._variances(values))
+        k = variance / (share * (1 - share)) if 0 < share < 1 else 0.0  # z² / the plain size
+        middle, half = (share + k / 2) / (1 + k), math.sqrt(variance + k**2 / 4) / (1 + k)
+        low = min(middle - half, share - _UNSEEN * self._typical(weights * (values + share)))
+        high = max(middle + half, share + _UNSEEN * self._typical(weights * (1 - share - values)))
+        return max(low, 0.0), min(high, 1.0)
 
-        def reach(changes: Floats) -> float:
-            """`changes` is how far another answer in each stratum would move the share."""
-            missed = changes * (self.doubts + _LEAST_DOUBT)
-            typical = missed @ changes / missed.sum() if missed.any() else 0.0
-            half = _Z**2 * typical / 2
-            return float(half + math.sqrt(half**2 + _Z**2 * variance))
+    def _variances(self, values: Floats) -> Floats:
+        """Within each stratum, by the differences from its neighbours; without any, the most."""
+        is_pair = np.pad(self.labels[1:] == self.labels[:-1], 1).astype(float)
+        steps = is_pair * np.pad(np.diff(values), 1) ** 2 / 2
+        pairs = is_pair[1:] + is_pair[:-1]
+        return np.where(pairs, (steps[1:] + steps[:-1]) / pairs.clip(1), 0.25)
 
-        down, up = reach(weights * (values + share)), reach(weights * (1 - share - values))
-        return max(share - down, 0.0), min(share + up, 1.0)
+    def _typical(self, changes: Floats) -> float:
+        """Of how far a wrong label in each stratum would move a share: the mean, by the doubt."""
+        expected = changes * (self.doubts + _LEAST_DOUBT)
+        return float(expected @ changes / expected.sum()) if expected.any() else 0.0

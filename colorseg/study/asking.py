@@ -73,18 +73,13 @@ class _Scan(NamedTuple):
             if classified is None or tile.labels is None:
                 return
             core, scores = tile.window, classified.score[block.inner]
-            keys = survey.keys(seed, range(core.top, core.bottom), range(core.left, core.right))
+            keys = survey.Keys(seed, range(core.top, core.bottom), range(core.left, core.right))
             for label, limit in enumerate(found.limits):
                 if not (count := int(np.count_nonzero(own := tile.labels == label))):
                     continue
-                own &= keys <= limit
-                places = np.flatnonzero(own)
-                if len(places) > self.size:
-                    low = keys.take(places)
-                    places = places[low <= np.partition(low, self.size)[self.size]]
-                y, x = np.divmod(places, core.shape[1])
+                y, x, lowest = keys.lowest(own, limit, self.size)
                 pixels = np.empty(len(y), survey.PIXEL)
-                pixels["key"], pixels["image"], pixels["plane"] = keys[y, x], image, plane.index
+                pixels["key"], pixels["image"], pixels["plane"] = lowest, image, plane.index
                 pixels["y"], pixels["x"] = y + core.top, x + core.left
                 odds = np.nan_to_num(model.log_odds(scores[y, x] * classified.score_scale))
                 pixels["odds"] = -odds if is_signed and not label else odds

@@ -26,7 +26,7 @@ from colorseg.study.asking import Input, sample_pixels
 type Path = str | os.PathLike[str]
 
 COLUMNS = ("class", "measure", "measured", "estimate", "low", "high", "answers")
-MOST_QUESTIONS = 100_000
+COUNT, MOST_QUESTIONS = 200, 100_000
 _CANDIDATES = 40_000  # pixels of each label, at least, among which its strata are made
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def check(
     model: Model | Path,
     inputs: Path | Iterable[Path],
     output: Path,
-    count: int = 200,
+    count: int = COUNT,
     seed: int | None = None,
     **options: Unpack[CheckOptions],
 ) -> list[dict[str, Any]]:
@@ -82,18 +82,19 @@ def check(
         drawn = study.draw(count, seed)
         if not is_occupied(path):  # another run may have been quicker
             write_answers(path, drawn)
+            return []
     questions = read_answers(path)
     with blame(path):
         study.compare(facts := _whole_draw(questions)[0].facts)
-    if len(questions) > count or (seed is not None and facts["seed"] != str(seed)):
-        log.info("%s has its questions already; --count and --seed are for a new file", path)
+    if count not in (COUNT, len(questions)) or seed not in (None, int(facts["seed"])):
+        log.warning("%s has its questions already; --count and --seed are for a new file", path)
     return estimates(questions)
 
 
 def draw_questions(
     model: Model | Path,
     inputs: Path | Iterable[Path],
-    count: int = 200,
+    count: int = COUNT,
     seed: int | None = None,
     **options: Unpack[CheckOptions],
 ) -> list[Question]:
@@ -191,7 +192,7 @@ class _Study:
         for name, side in ("within", "inside"), ("outside", "outside"):
             if getattr(within, side):
                 rois = (sorted(map(_contents, getattr(i.within, side))) for i in self.inputs)
-                self.facts[f"--{name}"] = _digest(sorted(rois))
+                self.facts[f"--{name}"] = _digest(list(rois))
         for name in ("bit_depth", "channels", "pixel_size", "light", "flat"):
             if settings[name]:
                 self.facts[f"--{name.replace('_', '-')}"] = _digest(settings[name])
