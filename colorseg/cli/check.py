@@ -1,5 +1,5 @@
 import json
-from typing import Any
+from typing import Any, cast
 
 import click
 
@@ -59,6 +59,7 @@ def command(
       colorseg check -m model.json leaves/ -o answers.csv
     """
     from colorseg.io.answers import read_answers
+    from colorseg.models import Classifier
     from colorseg.models.file import load_model
     from colorseg.study.check import COLUMNS, check, estimates
 
@@ -69,7 +70,8 @@ def command(
         from colorseg.page.asking import serve
 
         reading = {name: keywords[name] for name in ("bit_depth", "channels", "light", "flat")}
-        serve(output, load_model(model), reading, port, not no_browser)
+        classifier = cast(Classifier, load_model(model))  # `check` has refused any other
+        serve(output, classifier, reading, port, not no_browser)
     if not rows:
         questions = read_answers(output)
         if not (rows := estimates(questions)):

@@ -49,7 +49,9 @@ class Keys:
         else:
             counts = np.searchsorted(self._twice, self._zeros + limit, "right") - self._starts
             y = np.repeat(np.arange(len(counts)), counts)
-            x = self._order[(np.arange(len(y)) + (self._starts + counts - counts.cumsum())[y]) % width]
+            x = self._order[
+                (np.arange(len(y)) + (self._starts + counts - counts.cumsum())[y]) % width
+            ]
             y, x = y[inside := mask[y, x]], x[inside]
         keys = self._rows[y] + self._columns[x]
         if len(keys) > most:

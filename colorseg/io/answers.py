@@ -225,6 +225,8 @@ def _question(row: dict[str, str], folder: str, classes: Sequence[str] | None) -
 
 
 def _whole(name: str, cell: str) -> int:
+    if re.fullmatch(r"\d([.,]\d+)?[eE]\+?0?\d", cell):  # if it was rounded, the seal shows that
+        cell = f"{float(cell.replace(',', '.')):.2f}"
     if not (match := _WHOLE.fullmatch(cell)):
         raise ColorsegError(f"{name} is {cell!r}, which is not a whole number")
     return int(re.sub(r"\D", "", match[1]))

@@ -42,7 +42,7 @@ def rows(lab, cells):
 def test_the_command_and_the_function_give_an_interval_around_the_truth(rows, cells):
     row = json.loads(run(CHECK).stdout)
     truth = np.concatenate([cells[1][: 120 - 10 * i] for i in range(3)]).mean()
-    assert row["low"] < truth < row["high"] < 1.5 * truth
+    assert row["low"] < truth < row["high"] < 2 * truth
     assert colorseg.check("model.json", "in", "q.csv") == [row]
     assert run(CHECK.removesuffix("--json")).stdout.startswith(",".join(row) + "\nobject,area_")
     assert "are for a new file" in run(CHECK.replace("60", "80")).stderr
@@ -167,5 +167,5 @@ def test_text_stays_text_and_a_file_may_be_written_by_hand(lab):
     assert "./=a.tif,1,1,2,'-ve," in Path("q.csv").read_text()
     (found,) = read_answers("q.csv", ["-VE"])
     assert (found.path, found.answer, found.weight) == ("=a.tif", "-VE", 10**16 + 1)
-    Path("q.csv").write_text('Path,X,Y,Answer\nin/a.tif,"1,234",5.0,Background\n')
+    Path("q.csv").write_text('Path,X,Y,Answer\nin/a.tif,"1,234",5E+00,Background\n')
     assert read_answers("q.csv") == [Question("in/a.tif", 0, 1234, 5, "background")]

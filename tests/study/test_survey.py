@@ -33,7 +33,14 @@ def answered(samples, seed, count=200):
 
 LEAF = (2000, 2, 2, 5)
 CASES = {
-    "good": [(6000, 0, 0, 6), (300, 0, 0, 1), (100, 0, 1, 1), (100, 1, 0, 1), (1500, 1, 1, 5), LEAF],
+    "good": [
+        (6000, 0, 0, 6),
+        (300, 0, 0, 1),
+        (100, 0, 1, 1),
+        (100, 1, 0, 1),
+        (1500, 1, 1, 5),
+        LEAF,
+    ],
     "sure and wrong": [(6000, 0, 0, 8), (900, 0, 1, 8), (800, 1, 2, 8), (300, 1, 1, 8), LEAF],
     "rare": [(8000, 0, 0, 6), (200, 0, 0, 1), (20, 0, 1, 1), (10, 1, 0, 1), (30, 1, 1, 3), LEAF],
     "finds none": [(7800, 0, 0, 8), (200, 0, 1, 8), LEAF],
@@ -51,7 +58,7 @@ def test_intervals_hold_the_truth_and_estimates_are_unbiased(case):
         assert np.mean((low <= share) & (share <= high)) >= 0.9
         assert ((low >= 0) & (low <= found) & (found <= high) & (high <= 1) & (low < high)).all()
         assert abs(found.mean() - share) <= 0.35 * found.std()
-        assert np.mean(high - low) < 6 * found.std() + 0.1 * (case != "good")
+        assert np.mean(high - low) < (0.15 * share if case == "good" else 6 * found.std() + 0.1)
 
 
 def test_without_any_object_the_area_is_small_and_the_ratio_unknown():
@@ -65,7 +72,9 @@ def test_unsure_answers_widen_the_interval_to_hold_what_they_hide():
     samples, truth = population(*CASES["sure and wrong"])
     for seed in range(20):
         questions = answered(samples, seed)
-        hidden = [replace(q, answer="unsure") if q.answer != NAMES[q.label] else q for q in questions]
+        hidden = [
+            replace(q, answer="unsure") if q.answer != NAMES[q.label] else q for q in questions
+        ]
         sure, unsure = estimates(questions)[0], estimates(hidden)[0]
         assert unsure["low"] < sure["low"] and unsure["high"] > sure["high"]
         assert unsure["low"] < np.mean(truth == 1) < unsure["high"]
