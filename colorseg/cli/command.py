@@ -6,8 +6,8 @@ import click
 
 _HEADINGS = {
     "Truth": "--truth",
-    "What to learn": "--class --object --background --marks --labels --object-color --roi "
-    "--feature --column --objective --method",
+    "What to learn": "--class --object --background --marks --labels --answers --object-color "
+    "--roi --feature --column --objective --method",
     "Questions": "--count --seed",
     "Model and results": "--model --output --metric --table --objects --json --save --preview "
     "--report --plot",

@@ -28,6 +28,8 @@ def say_classes(model: ClassModel | MixtureModel) -> None:
 
 def say_quality(model: Classifier) -> None:
     report = model.training
+    if "answers" in report:
+        say(f"Learnt from {report['answers']} answers too; check this model with new questions")
     if "dice" in report:
         say(f"Dice against the labels: {report['dice']:.3f}")
     for name, share in report.get("marks_right", {}).items():

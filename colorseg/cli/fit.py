@@ -50,6 +50,13 @@ def _by_class(texts: Iterable[str]) -> dict[str, list[str]]:
     "Repeatable.",
 )
 @click.option(
+    "--answers",
+    multiple=True,
+    type=options.FILE,
+    help="Answers from check, which bring in their own images. With them the model also learns "
+    "what surrounds a pixel. Repeatable.",
+)
+@click.option(
     "--object-color",
     metavar="COLOR",
     help="The object's colour, in place of marks: a name such as brown, R,G,B or #rrggbb.",

@@ -33,7 +33,9 @@ def check_outputs(inputs: Sequence[str]) -> None:
     from colorseg.io.outputs.files_in_use import FilesInUse
 
     context = click.get_current_context()
-    in_use = FilesInUse([*inputs, *_files_of_options(context, inputs)])
+    in_use = FilesInUse(
+        [*inputs, *context.params.get("answers", ()), *_files_of_options(context, inputs)]
+    )
     for path in filter(None, map(context.params.get, ("output", "plot"))):
         in_use.add_written(path)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from colorseg.core.arrays import Array
+from colorseg.core.classes.votes import CLEAR_SHARE
 from colorseg.core.light.field import Light, View
 from colorseg.core.scene import brightness
 from colorseg.errors import ColorsegError
@@ -34,15 +35,22 @@ class Adaptable:
             changes["light"] = lighting.light
         if pixel_size and self.sizes.pixel_size:
             side = math.sqrt(math.prod(pixel_size))
-            sigma = round(self.sigma * self.sizes.pixel_size / side, 2)
-            changes |= {"sizes": self.sizes.at(side), "sigma": min(sigma, LARGEST_SIGMA)}
+            changes |= self.zoomed(side, self.sizes.pixel_size / side)
         adapted = replace(self, **changes) if changes else self  # type: ignore[type-var]
         return adapted, partial(_review, adapted, lighting)
+
+    def zoomed(self: Classifier, pixel_size: float, zoom: float) -> dict[str, Any]:
+        sigma = min(round(self.sigma * zoom, 2), LARGEST_SIGMA)
+        return {"sizes": self.sizes.at(pixel_size), "sigma": sigma}
+
+    @property
+    def metric_halo(self) -> int:
+        return 0
 
     def log_odds(self: Classifier, scores: Array) -> Array:
         """A guess from the clearness, for a model that has learnt no odds."""
         clearness = self.clearness(scores, np.array(self.threshold or 0.0))
-        return np.asarray(2 * np.arcsinh(0.4 * clearness))
+        return np.asarray(2 * np.arcsinh(CLEAR_SHARE * clearness))
 
 
 def _review(

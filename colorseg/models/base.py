@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
 from colorseg.core.light.field import Light, View
@@ -79,6 +79,10 @@ class Classifier(Saved, Protocol):
         """How many pixels `classify` looks in each direction."""
 
     @property
+    def metric_halo(self) -> int:
+        """How many pixels `features` looks in each direction for one of `metrics`."""
+
+    @property
     def method(self) -> str:
         """Either "default" or "published"."""
 
@@ -129,6 +133,9 @@ class Classifier(Saved, Protocol):
         The check comes later, as only the stream of the plane shows which pixels count.
         """
 
+    def zoomed(self, pixel_size: float, zoom: float) -> dict[str, Any]:
+        """The fields that differ at this pixel size, at which objects are `zoom` times as wide."""
+
     def classify(
         self,
         pixels: Pixels,
@@ -141,7 +148,7 @@ class Classifier(Saved, Protocol):
     def features(
         self, pixels: Pixels, metric: str, index: int = 0, origin: Origin = (0, 0)
     ) -> FloatImage:
-        """One of `metrics`, or `thresholded`, for `classes[index]`. Metrics need no halo."""
+        """One of `metrics`, or `thresholded`, for `classes[index]`."""
 
     def margins(self, levels: Array, threshold: Threshold) -> Array:
         """How far colours (n, 3) lie inside each class, as (classes, n), without any smoothing.

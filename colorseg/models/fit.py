@@ -1,17 +1,22 @@
 """`fit`: colour classes from marks, labels, a typed colour, or the images alone."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 from colorseg.errors import UsageError, blame
+from colorseg.io.answers import read_answers
 from colorseg.io.formats.image import ImageLike, Reading
 from colorseg.io.regions import Rois, Within
 from colorseg.models import ClassModel, MixtureModel
 from colorseg.models.bayes.fit import fit_published
+from colorseg.models.default.examples import taught
 from colorseg.models.default.fit import fit_default
 from colorseg.models.default.learning import Colour
 from colorseg.sampling.classes import Classes
 from colorseg.sampling.sample import Training
 from colorseg.sampling.sources import Images, describe
+
+type Path = str | os.PathLike[str]
 
 
 def fit(
@@ -22,6 +27,7 @@ def fit(
     background: Rois = None,
     marks: Rois = None,
     labels: Rois | Mapping[str, Rois] = None,
+    answers: Path | Sequence[Path] = (),
     object_color: Colour | None = None,
     method: str = "default",
     flat: ImageLike | None = None,
@@ -40,6 +46,7 @@ def fit(
         object, background: The same for the classes of these names.
         marks: Annotation files or folders; every class that they name is marked.
         labels: An ROI that covers all of the object, or one for each name.
+        answers: Files of `check`. They and labels teach the model a pixel's surroundings too.
         object_color: A name such as "brown", "#rrggbb", or (R, G, B) on 0 to 255.
         method: "published" is the first paper's two Gaussians, as printed.
         flat: A picture of the empty field, to divide the images by.
@@ -62,9 +69,20 @@ def fit(
         raise UsageError("give only one of marks, --labels and --object-color")
     if method == "published" and len(named.names) > 2:
         raise UsageError("--method published has one object class and the background")
+    files = [answers] if isinstance(answers, str | os.PathLike) else answers
+    if method == "published" and files:
+        raise UsageError("--method published takes no --answers")
+    answered = [
+        q for file in files for q in read_answers(file, named.objects) if q.answer in named.names
+    ]
     sample = training.draw(list(named.rois.values()), named.sampling)
     with blame(describe(sample.names)):
         named.check(sample)
         if method == "published":
             return fit_published(sample, named, object_color)
-        return fit_default(sample, named, object_color)[0]
+        model = fit_default(sample, named, object_color)[0]
+        return (
+            taught(model, training, sample, named, answered)
+            if answered or named.are_labels
+            else model
+        )

@@ -172,7 +172,7 @@ def transform_image(pipeline: Pipeline) -> list[Row]:
 
     def transform_plane(plane: Plane) -> list[Row]:
         def work(block: Block, used: Mask | None) -> None:
-            plane.write_tile(Tile(plane.index, block.core, block.pixels, used))
+            plane.write_tile(Tile(plane.index, block.core, block.pixels[block.inner], used))
             is_blank = plane.is_blank(block, used)
             for feature in pipeline.features:
                 values = None
@@ -180,7 +180,7 @@ def transform_image(pipeline: Pipeline) -> list[Row]:
                     values = plane.model.features(block.pixels, *feature, block.origin)
                 plane.write_feature(feature, block, used, values)
 
-        for _ in plane.map_blocks(0, work):
+        for _ in plane.map_blocks(plane.model.metric_halo, work):
             pass
         return [{}]
 

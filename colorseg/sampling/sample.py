@@ -53,6 +53,7 @@ class Sample:
     marks: list[list[str]]  # for each kind, a description of each mark
     views: dict[tuple[int, int], View] = field(default_factory=dict)  # by image and plane
     crops: list[Crop] = field(default_factory=list)
+    images: list[ImageLike] = field(default_factory=list)  # those of `names`
     pixel_sizes: list[float | None] = field(default_factory=list)  # of each image, in µm
     storage: str = "stated"  # see `Scene.storage`
     step: float = 1.0  # the levels between two values of an 8-bit file of the same range
@@ -134,6 +135,7 @@ class Training:
             sample = _merged(list(outer.map(read, range(len(sources)))))
         if slide_scenes and not sample.scene.usable.any():
             raise FileError(describe(sample.names), "no pixel is left to learn from")
+        sample.images = [source.image for source in sources]
         sample.icc_profile, sample.flat = profile, self.flat is not None
         return sample
 

@@ -30,6 +30,12 @@ class Gamut:
         variants = seen, stained[has_hue], *(glowing if is_dark_field else ())
         return cls(_cover(np.vstack(variants), RADIUS / 2).round(1))
 
+    def including(self, roots: Array) -> Gamut:
+        new = roots[self.is_foreign(roots)]
+        return (
+            Gamut(np.vstack([self.centres, _cover(new, RADIUS / 2).round(1)])) if len(new) else self
+        )
+
     def is_foreign(self, roots: Array) -> Mask:
         """Which of the colours (n, 3) are farther than RADIUS from every centre."""
         foreign = np.empty(len(roots), bool)

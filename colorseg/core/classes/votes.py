@@ -16,7 +16,8 @@ from colorseg.core.local import mirror, taps
 LEFT_OUT_CLASS = 31  # the highest class that a ballot can hold
 CLEAR_SHARE = 0.4  # the cap, as a share of the median distance of the class nearest to a boundary
 FULL_VOTE = 32  # the cap, in the units of a ballot's distance
-_CLASS_BITS = 5
+CLASS_BITS = 5
+MOST_STEPS = (1 << 16 - CLASS_BITS) - 1  # of a ballot's distance
 _TAPS_SUM = 512  # FULL_VOTE * _TAPS_SUM still fits 16 bits
 _ROWS, _COLUMNS = 16, 256  # of the tiles in which votes are counted, within the cache
 i16, i32 = np.int16, np.int32  # without a cast, a kernel's arithmetic would be in 64 bits
@@ -24,8 +25,8 @@ i16, i32 = np.int16, np.int32  # without a cast, a kernel's arithmetic would be 
 
 def ballots(classes: Array, distances: Array, cap: float) -> Array:
     """Pack each class and its distance from the boundary into 16 bits that are not all zero."""
-    steps = np.clip(np.rint(distances * (FULL_VOTE / cap)), 1, (1 << 16 - _CLASS_BITS) - 1)
-    packed: Array = steps.astype(np.uint16) << _CLASS_BITS | classes.astype(np.uint16)
+    steps = np.clip(np.rint(distances * (FULL_VOTE / cap)), 1, MOST_STEPS)
+    packed: Array = steps.astype(np.uint16) << CLASS_BITS | classes.astype(np.uint16)
     return packed
 
 
@@ -112,7 +113,7 @@ def _elect(tile: Array, present: int, rows: int, columns: int, weights: Array, w
     for rival in range(lowest + 1, LEFT_OUT_CLASS + 1):  # each one's lead over the lowest class
         if present >> rival & 1:
             for i in range(size):
-                own, vote = i16(tile[i] & LEFT_OUT_CLASS), i16(tile[i] >> _CLASS_BITS)
+                own, vote = i16(tile[i] & LEFT_OUT_CLASS), i16(tile[i] >> CLASS_BITS)
                 vote = min(vote, i16(FULL_VOTE))
                 against = i16(-vote) if own == i16(lowest) else i16(0)
                 votes[i] = vote if own == i16(rival) else against
@@ -151,7 +152,7 @@ def _count(
             for x in range(width):
                 own = np.uint8(row[x] & LEFT_OUT_CLASS)
                 label[x] = np.uint8(255) if own == LEFT_OUT_CLASS else own
-                score[x] = offset + (row[x] >> _CLASS_BITS)
+                score[x] = offset + (row[x] >> CLASS_BITS)
         _find_mixed(cast[max(top - r, 0) : top + rows + r], is_mixed)
 
         column = right = 0  # the next to look at, and the end of those that are done
@@ -173,7 +174,7 @@ def _count(
                 row, winner = tile[(y + r) * columns + r :], winners[y * columns :]
                 label, score = labels[top + y, left:], scores[top + y, left:]
                 for x in range(right - left):
-                    distance = i16(row[x] >> _CLASS_BITS)
+                    distance = i16(row[x] >> CLASS_BITS)
                     agrees = np.uint8(row[x] & LEFT_OUT_CLASS) == winner[x]
                     score[x] = offset + (distance if agrees else -distance)
                     label[x] = np.uint8(255) if winner[x] == LEFT_OUT_CLASS else winner[x]

@@ -1,16 +1,17 @@
 """Named classes of several colours each: the model of `fit`."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
-from colorseg.core.classes import votes
+from colorseg.core.classes import context, votes
 from colorseg.core.classes.boundary import BACKGROUND, Boundary
 from colorseg.core.classes.colours import to_roots
+from colorseg.core.classes.context import Context
 from colorseg.core.classes.distance import class_distance
 from colorseg.core.classes.table import Tables
 from colorseg.core.light.field import Light
@@ -23,6 +24,8 @@ from colorseg.models.bayes.model import METRICS
 from colorseg.models.default.reference import Reference
 from colorseg.models.sizes import Sizes
 from colorseg.sampling.class_names import check_class_names
+
+_UNCHANGED = Light()
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,7 @@ class ClassModel(Adaptable):
     sizes: Sizes
     training: dict[str, Any] = field(default_factory=dict)
     format_version: int = 3  # a model keeps that of its file; see `migrate.py`
+    context: Context | None = None  # what answers or labels have taught it
     light: Light = field(default_factory=Light)  # of the plane at hand
     tables: Tables = field(default_factory=Tables, repr=False)
 
@@ -50,14 +54,52 @@ class ClassModel(Adaptable):
 
     @property
     def halo(self) -> int:
-        return votes.reach(self.sigma)
+        return votes.reach(self.sigma) + self.metric_halo
+
+    @property
+    def metric_halo(self) -> int:
+        return self.context.halo if self.context else 0
+
+    def zoomed(self, pixel_size: float, zoom: float) -> dict[str, Any]:
+        changes = super().zoomed(pixel_size, zoom)
+        if self.context:
+            cell = min(max(round(self.context.cell * zoom), 1), context.LARGEST_CELL)
+            changes["context"] = replace(self.context, cell=cell)
+        return changes
+
+    def log_odds(self, scores: Array) -> Array:
+        return (
+            scores * (context.CLEAR_ODDS / self.cap) if self.context else super().log_odds(scores)
+        )
 
     def features(
         self, pixels: Pixels, metric: str, index: int = 0, origin: Origin = (0, 0)
     ) -> FloatImage:
-        """The distance of each corrected colour to the class's boundary, positive inside it."""
-        planes = self.boundary.planes[index + 1]
-        return class_distance(self.reference.as_8_bits(pixels), planes, self.light, origin)
+        """The distance of each corrected colour to the class's boundary, positive inside it.
+
+        With context it is the class's lead in log odds, on the same scale.
+        """
+        if not self.context:
+            planes = self.boundary.planes[index + 1]
+            return class_distance(self.reference.as_8_bits(pixels), planes, self.light, origin)
+        fields = self.context.fields(self.channels(pixels, origin), origin, pixels.shape)
+        levels = self.light.undo(self.reference.as_8_bits(pixels), origin).levels()
+        lead = np.empty(pixels.shape, np.float32)
+        for y, row in enumerate(to_roots(np.nan_to_num(levels))):  # keeps the arithmetic in cache
+            odds = self._colour_odds(row)
+            odds[1:] += fields[:, y]
+            lead[y] = odds[index + 1] - np.delete(odds, index + 1, axis=0).max(axis=0)
+        return lead * np.float32(self.cap / context.CLEAR_ODDS)
+
+    def channels(self, pixels: Pixels, origin: Origin) -> FloatImage:
+        """See `context.channels`."""
+        assert self.context is not None
+        table, reference = self.tables.get((0.0,), partial(self._ballots, 0.0)), self.reference
+        return context.channels(
+            reference.as_8_bits(pixels), self.light, origin, self.context.cell, len(self.classes),
+            partial(table.look_up, light=_UNCHANGED, origin=(0, 0)),
+            self.typical_colours[BACKGROUND] / reference.step,
+        )  # fmt: skip
 
     def margins(self, levels: Array, threshold: Threshold) -> Array:
         roots = to_roots(levels / self.reference.step)
@@ -76,8 +118,12 @@ class ClassModel(Adaptable):
     ) -> Classified:
         """Each pixel votes for the class whose dp exceeds the threshold; see `votes.py`."""
         cuts = np.nan_to_num(np.atleast_1d(threshold), nan=1000).clip(-1000, 1000)
-        table = self.tables.get(tuple(cuts.tolist()), partial(self._ballots, cuts[:, None]))
+        key, entries = tuple(cuts.tolist()), self._pairings if self.context else self._ballots
+        table = self.tables.get((key,) if self.context else key, partial(entries, cuts[:, None]))
         cast = table.look_up(self.reference.as_8_bits(pixels), self.light, origin)
+        if self.context:
+            fields = self.context.fields(self.channels(pixels, origin), origin, pixels.shape)
+            cast = context.decide(cast, fields, len(self.classes))
         if pixels.valid is not None:
             cast *= pixels.valid
         unit = self.cap / votes.FULL_VOTE
@@ -90,12 +136,21 @@ class ClassModel(Adaptable):
                 scores[labels == label] += offset
         return Classified(labels, scores, score_scale=unit)
 
-    def _ballots(self, cuts: Array, levels: Array) -> Array:
+    def _ballots(self, cuts: Array | float, levels: Array) -> Array:
         roots = to_roots(levels)
         classes, distances = self.boundary.nearest(roots, cuts, len(self.classes))
         is_foreign = self.reference.gamut.is_foreign(roots)
         classes[is_foreign | (classes > len(self.classes))] = votes.LEFT_OUT_CLASS
         return votes.ballots(classes, np.where(is_foreign, self.cap, distances), self.cap)
+
+    def _pairings(self, cuts: Array, levels: Array) -> Array:
+        odds = self._colour_odds(roots := to_roots(levels))
+        odds[1 : 1 + len(self.classes)] -= cuts * (context.CLEAR_ODDS / self.cap)
+        return context.pairing(odds, self.reference.gamut.is_foreign(roots))
+
+    def _colour_odds(self, roots: Array) -> Array:
+        assert self.context is not None
+        return self.context.colour_odds(context.prior_odds(self.boundary, self.cap, roots), roots)
 
     def to_json(self) -> Json:
         return {
@@ -108,6 +163,7 @@ class ClassModel(Adaptable):
             "typical_colours": self.typical_colours,
             "reference": self.reference.to_json(),
             "scene": asdict(self.scene),
+            **({"context": asdict(self.context)} if self.context else {}),
         }
 
     @classmethod
@@ -140,4 +196,16 @@ class ClassModel(Adaptable):
             Sizes.from_json(data, len(names)),
             data.get("training", {}),
             data["format_version"],
+            _context(data, owners[-1], len(names)) if "context" in data else None,
         )
+
+
+def _context(data: Json, classes: int, objects: int) -> Context:
+    part = fields.section(data, "context")
+    if part.get("cell") not in range(1, context.LARGEST_CELL + 1):
+        raise ColorsegError(f"'cell' must be a whole number from 1 to {context.LARGEST_CELL}")
+    return Context(
+        fields.numbers(part, "own", classes, classes + 4),
+        fields.numbers(part, "around", classes, len(context.SCALES), objects + 4),
+        int(part["cell"]),
+    )

@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from colorseg.core.classes.patches import Patches, without_margins
-from colorseg.core.classes.smoothing import smoothed_labels
 from colorseg.models import ClassModel
-from colorseg.models.default.learning import Learnt, label_strata
+from colorseg.models.default.learning import Learnt
 from colorseg.sampling.classes import Classes
 from colorseg.sampling.sample import Sample
 
@@ -33,9 +31,7 @@ def review(model: ClassModel, learnt: Learnt, sample: Sample, classes: Classes) 
     for a, b in combinations(sorted(classes.indices), 2):
         if confusion[a, b] + confusion[b, a] > CONFUSED:
             report["warnings"].append(f"colour cannot tell {names[a]!r} from {names[b]!r}")
-    if classes.are_labels:
-        report["dice"] = _dice(model, sample, classes)
-    elif classes.rois:
+    if classes.rois and not classes.are_labels:
         report["marks_right"] = {names[c]: float(confusion[c, c]) for c in classes.indices}
     return report
 
@@ -57,17 +53,3 @@ def _contradicted(learnt: Learnt, sample: Sample, classes: Classes) -> list[str]
                 warnings.append(f"{description} is marked {name!r}, but looks like {winner!r}")
     more = len(warnings) - _MOST_NAMED
     return warnings[:_MOST_NAMED] + [f"{more} more marks are contradicted"] * (more > 0)
-
-
-def _dice(model: ClassModel, sample: Sample, classes: Classes) -> float:
-    """Of the smoothed masks against the labels, as a mean over the object classes."""
-    overlap, total = np.zeros((2, len(model.classes)))
-    for patches in map(Patches.some, label_strata(sample, classes)):
-        labels = smoothed_labels(model.boundary, model.cap, patches.colours, model.sigma)
-        for k in range(len(model.classes)):
-            found, true = (
-                patches.usable & (x == k + 1) for x in (without_margins(labels), patches.kinds)
-            )
-            overlap[k] += (found & true).sum(axis=(1, 2)) @ patches.weight
-            total[k] += (found.sum(axis=(1, 2)) + true.sum(axis=(1, 2))) @ patches.weight
-    return float(np.mean(2 * overlap / np.maximum(total, 1)))
