@@ -1,4 +1,4 @@
-"""Run `colorseg mark`, and use its page in Chromium as a person would."""
+"""Run `colorseg mark` or `check`, and use its page in Chromium as a person would."""
 
 import shutil
 import subprocess
@@ -16,6 +16,19 @@ def serving(*arguments, **options):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             process.address = process.stdout.readline().strip()
+            yield process
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def checking(*arguments):
+    """The same for `check`, whose standard output is for its rows."""
+    command = [sys.executable, "-m", "colorseg", "check", "--no-browser", *map(str, arguments)]
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        try:
+            process.address = next(line for line in process.stderr if "http://" in line).strip()
             yield process
         finally:
             process.terminate()
@@ -44,7 +57,9 @@ class User:
         self.wait()
 
     def wait(self):
-        self.page.wait_for_selector("body[data-busy=false]")
+        self.page.wait_for_selector(
+            "#questions[data-busy=false], body[data-busy=false]:has(#questions[hidden])"
+        )
 
     def press(self, *keys):
         for key in keys:

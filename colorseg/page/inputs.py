@@ -1,14 +1,18 @@
 """The images of one call, the options that say how to read them, and the `fit` of their marks."""
 
+import logging
 import os
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from colorseg.errors import blame
+import numpy as np
+
+from colorseg.errors import FileError, blame
+from colorseg.io.answers import Question
 from colorseg.io.formats.image import Image, Reading, open_image
 from colorseg.io.formats.search import Found
 from colorseg.io.formats.window_cache import CachedPath, WindowCache
@@ -18,6 +22,11 @@ from colorseg.models.fit import fit
 from colorseg.pipeline.options import ImageOptions
 from colorseg.pipeline.recipe import Recipe
 from colorseg.sampling.sources import as_inputs
+from colorseg.study.check import draw_questions
+
+_DRAWN_BYTES = 500 << 20  # of the files that one round of questions reads, if they are several
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -82,14 +91,42 @@ class Inputs:
         """`detect` with its defaults."""
         return Recipe.from_options(model, **self._options)
 
-    def fit_call(self, indices: Sequence[int], marks: list[str]) -> FitCall:
-        """For some of the images. An ROI that is for none of those is left out."""
+    def draw(self, model: ClassModel, count: int, seed: int) -> list[Question]:
+        """Questions about a random part of the images, less those that cannot be read."""
+        items, size = [], 0
+        for index in np.random.default_rng(seed).permutation(len(self.found))[:count]:
+            with suppress(OSError):
+                size += os.path.getsize(self.found[index].path)
+            if items and size > _DRAWN_BYTES:
+                break
+            items.append(self.found[index])
+        while True:
+            paths = [item.path for item in items]
+            try:
+                return draw_questions(model, paths, count, seed, jobs=self.jobs, **self._for(items))
+            except FileError as error:
+                if error.path not in paths or len(paths) == 1:
+                    raise
+                log.warning("%s; it gets no questions", error)
+                del items[paths.index(error.path)]
+
+    def fit_call(
+        self, indices: Sequence[int], marks: list[str], answers: dict[str, list[Question]]
+    ) -> FitCall:
+        """For some of the images, and those that the files of `answers` bring in."""
         items = [self.found[index] for index in indices]
+        asked = {os.path.basename(q.path) for questions in answers.values() for q in questions}
+        others = [item for item in self.found if os.path.basename(item.path) in asked]
+        options = {"marks": marks, "answers": list(answers)}
+        return FitCall([item.path for item in items], options | self._for(items + others))
+
+    def _for(self, items: Sequence[Found]) -> dict[str, Any]:
+        """The options for some of the images. An ROI that is for none of those is left out."""
         limits = {
             name: [text for text, matcher in matchers.items() if any(map(matcher.roi_for, items))]
             for name, matchers in self._limits.items()
         }
-        return FitCall([item.path for item in items], {"marks": marks, **limits, **self._options})
+        return {**limits, **self._options}
 
 
 def _source(path: str, cache: WindowCache | None) -> str | CachedPath:

@@ -110,6 +110,8 @@ def _rounded(shape: BaseGeometry) -> BaseGeometry:
 
 def _checked(objects: tuple[str, ...]) -> tuple[str, ...]:
     for i, name in enumerate(objects):
+        if name.lower() == "unsure":
+            raise UsageError(f"{name!r} is an answer to questions; choose another name")
         if name.lower() in SPECIAL_CLASSES or name in objects[:i]:
             raise UsageError(f"there is already a class {name!r}")
     check_class_names(objects)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import shapely
 import simplejpeg
-from flask import Flask, Response, abort, request
+from flask import Flask, Response, abort
 from werkzeug.exceptions import BadRequest
 
 from colorseg.core.class_colours import CLASS_COLOURS
@@ -16,11 +16,12 @@ from colorseg.errors import ColorsegError
 from colorseg.io.outputs.qupath import Place
 from colorseg.io.text import one_line
 from colorseg.page import marks as shapes
+from colorseg.page.app import Json, field, new_app
 from colorseg.page.overlay import Shares, to_png
 from colorseg.page.picture import TILE, Picture
+from colorseg.page.questions import add_routes
+from colorseg.page.rounds import ROUND
 from colorseg.page.session import Fitted, Session
-
-Json = dict[str, Any]
 
 _SPECIAL_COLOURS = "#ffffff", "#ff3b3b"  # of the marks of the background and of `ignore`
 _PLANE = "/images/<int:image>/<int:plane>"
@@ -29,20 +30,13 @@ _LARGEST_COORDINATE = 1e9  # pixels
 
 
 def make_app(session: Session) -> Flask:
-    app = Flask(__name__)
+    app = new_app("index.html")
+    add_routes(app, session.rounds.sheets, session.spots, lambda: session.marks.objects)
 
     def picture_of(image: int, plane: int) -> Picture:
         if image >= len(session.inputs.found):
             abort(404)
         return session.picture((image, plane))
-
-    @app.errorhandler(ColorsegError)
-    def refuse(error: ColorsegError) -> tuple[Json, int]:
-        return {"error": one_line(str(error))}, 422
-
-    @app.get("/")
-    def page() -> Response:
-        return app.send_static_file("index.html")
 
     @app.get("/session")
     def start() -> Json:
@@ -52,6 +46,7 @@ def make_app(session: Session) -> Flask:
             "folder": one_line(session.folder.path),
             "position": session.position,
             "tile": TILE,
+            "round": ROUND,
             **_state(session),
         }
 
@@ -104,19 +99,19 @@ def make_app(session: Session) -> Flask:
             "shares": shares and _shares(shares),
         }
 
-    @app.get("/worst/<int:current>")
-    def worst(current: int) -> Json:
-        survey = session.survey
-        answer: Json = {"checked": len(survey.misfits) if survey else 0}
-        if survey and (found := survey.worst(current, session.marks.by_image)):
-            answer |= {"position": (found[0], found[1].plane), "reason": found[1].reason}
-        return answer
+    @app.post("/fit")
+    def fit() -> Json:
+        return {"refusal": (refusal := session.fitted().refusal) and one_line(refusal)}
+
+    @app.post("/round")
+    def start_round() -> Json:
+        return {"number": session.start_round()}
 
     @app.post(f"{_PLANE}/paint")
     def paint(image: int, plane: int) -> Json:
         """A stroke, or without a radius a box. Without a name it erases."""
-        picture, name = picture_of(image, plane), _field("name", str | None)
-        points, radius = _points(), _field("radius", int | float | None)
+        picture, name = picture_of(image, plane), field("name", str | None)
+        points, radius = _points(), field("radius", int | float | None)
         if radius is None:
             shape = shapes.box(points, picture.frame)
         elif 0 <= radius < _LARGEST_COORDINATE:
@@ -129,7 +124,7 @@ def make_app(session: Session) -> Flask:
     @app.post("/classes")
     def classes() -> Json:
         """Rename a class. Without an old name it adds one, and without a new name it deletes."""
-        old, new = _field("old", str | None), _field("new", str | None)
+        old, new = field("old", str | None), field("new", str | None)
         if new is None:
             session.edit(lambda marks: marks.without_class(old))
         elif old is None:
@@ -149,16 +144,9 @@ def make_app(session: Session) -> Flask:
     return app
 
 
-def _field(name: str, kind: Any) -> Any:
-    body = request.get_json()
-    if not isinstance(body, dict) or not isinstance(body.get(name), kind):
-        raise BadRequest(f"{name} is missing, or of another type")
-    return body.get(name)
-
-
 def _points() -> list[list[float]]:
     try:
-        points = np.array(_field("points", list), float)
+        points = np.array(field("points", list), float)
     except TypeError, ValueError, OverflowError:
         points = np.empty(0)
     if points.shape[1:] != (2,) or not (np.abs(points) < _LARGEST_COORDINATE).all():
@@ -167,7 +155,7 @@ def _points() -> list[list[float]]:
 
 
 def _state(session: Session) -> Json:
-    marks = session.marks
+    marks, sheets = session.marks, session.rounds.sheets
     colours = [*map(_hex, CLASS_COLOURS[: len(marks.objects)]), *_SPECIAL_COLOURS]
     counts = Counter(mark.name for mark in marks)
     return {
@@ -177,6 +165,8 @@ def _state(session: Session) -> Json:
             for name, colour in zip(marks.classes, colours, strict=True)
         ],
         "marked": list(marks.by_image),
+        "answers": sum(len(sheet.questions) - len(sheet.open) for sheet in sheets),
+        "open": next((len(sheet.open) for sheet in sheets if sheet.open), 0),
         "canUndo": bool(session.done),
         "canRedo": bool(session.undone),
     }

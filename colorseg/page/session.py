@@ -1,4 +1,4 @@
-"""What the page works on: the marks with their history, their model, and the open image."""
+"""What the page works on: the marks and their history, answers, the model, the open image."""
 
 import gc
 import os
@@ -23,7 +23,8 @@ from colorseg.page.inputs import FitCall, Inputs
 from colorseg.page.marks import Marks
 from colorseg.page.overlay import Overlay, overlay_of
 from colorseg.page.picture import Picture
-from colorseg.page.survey import Survey
+from colorseg.page.questions import Spots
+from colorseg.page.rounds import Rounds
 from colorseg.pipeline.arrays import detect
 
 _UNDO_STEPS, _OPEN_PICTURES = 500, 2
@@ -40,7 +41,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Fitted:
-    version: int  # of the marks
+    version: int  # of the session
     marks: Marks
     model: ClassModel | None = None
     refusal: str | None = None  # why `fit` gave no model
@@ -51,17 +52,22 @@ class Session:
 
     def __init__(self, inputs: Inputs, folder: MarksFolder) -> None:
         self.inputs, self.folder = inputs, folder
-        self.marks, self.version = folder.read(), 0
+        self.marks, self._edits = folder.read(), 0
         self.position: Position = (min(self.marks.by_image, default=0), 0)
         self.undone: list[Step] = []
         self.done: deque[Step] = deque(maxlen=_UNDO_STEPS)
-        self.survey: Survey | None = None
+        self.rounds, self.spots = Rounds(folder.path, self.marks.objects), Spots(inputs.reading)
         self._fitted = Fitted(-1, Marks())
         self._cache = WindowCache()
         self._pictures: dict[Position, Picture] = {}  # the latest last
         self._overlay: tuple[Picture, ClassModel, Overlay] | None = None
         self._editing, self._fitting = threading.RLock(), threading.RLock()
         self._opening, self._detecting = threading.Lock(), threading.Lock()
+
+    @property
+    def version(self) -> int:
+        """It grows with every edit and every answer."""
+        return self._edits + sum(sheet.version for sheet in self.rounds.sheets)
 
     def edit(self, change: Callable[[Marks], Marks], position: Position | None = None) -> None:
         """When it returns, the change is on disk."""
@@ -99,8 +105,6 @@ class Session:
                 version, marks = self.version, self.marks
             if version != self._fitted.version:
                 self._fitted = self._fit(version, marks)
-                if model := self._fitted.model:
-                    self.survey = Survey(self.inputs, model, self.survey)
             return self._fitted
 
     def overlay(self, picture: Picture, model: ClassModel) -> Overlay:
@@ -110,6 +114,15 @@ class Session:
                 gc.collect()  # an earlier model and its table of 32 MB refer to each other
                 self._overlay = picture, model, overlay_of(picture, model)
             return self._overlay[2]
+
+    def start_round(self) -> int:
+        """The index of the round to answer. Drawing a new one reads images, and holds no lock."""
+        fitted = self.fitted()
+        if unmarked := [n for n in self.marks.objects if all(m.name != n for m in self.marks)]:
+            raise ColorsegError(f"paint a mark of {unmarked[0]!r} first, or delete that class")
+        if not (self.marks.objects and fitted.model):
+            raise ColorsegError(fitted.refusal or "name a class and paint a mark of it first")
+        return self.rounds.current(self.inputs, fitted.model)
 
     def save(self) -> str:
         """Fit the files as they are, write the model, and return the command that does the same."""
@@ -130,17 +143,18 @@ class Session:
         return bool(self.version and self.marks.by_image and not is_saved)
 
     def close(self) -> None:
-        if self.survey:
-            self.survey.stop(wait=True)
+        self.spots.close()
         while self._pictures:
             self._pictures.popitem()[1].stop_reading()
         self._overlay = None
 
     def _set(self, marks: Marks) -> None:
         self.folder.write(self.marks, marks)
-        self.marks, self.version = marks, self.version + 1
-        if self.survey:
-            self.survey.stop()
+        old, self.marks = self.marks, marks
+        try:
+            self.rounds.follow(old.objects, marks.objects)
+        finally:
+            self._edits += 1
 
     def _fit(self, version: int, marks: Marks) -> Fitted:
         if not marks.by_image:
@@ -151,7 +165,7 @@ class Session:
             return Fitted(version, marks, refusal=str(error))
 
     def _fit_call(self, marks: Marks) -> FitCall:
-        """Only marked images train, so a stroke takes no longer in a large folder.
+        """Only marked and answered images train, so a stroke takes no longer in a large folder.
 
         `fit` numbers the classes as it meets them. Where the page has another order, each is named.
         """
@@ -161,7 +175,7 @@ class Session:
         rois = [self.folder.path]
         if [n for n in met if n in marks.objects] != [n for n in listed if n in marks.objects]:
             rois = [f"{self.folder.path}:{name}" for name in listed]
-        return self.inputs.fit_call(sorted(marks.by_image), rois)
+        return self.inputs.fit_call(sorted(marks.by_image), rois, self.rounds.answered)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import shapely
 import tifffile
+from colorseg.study.check import draw_questions
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -22,11 +23,12 @@ from scipy import ndimage
 from werkzeug.test import Client
 
 import colorseg
+from colorseg.io.answers import read_answers
 from colorseg.io.formats import window_cache
 from colorseg.io.formats.image import Reading, open_image
 from colorseg.io.outputs.qupath import Place
 from colorseg.models.file import to_bytes
-from colorseg.page import overlay, picture, survey
+from colorseg.page import overlay, picture, rounds
 from colorseg.page.inputs import Inputs
 from colorseg.page.marks import Marks, stroke
 from colorseg.page.routes import make_app
@@ -313,21 +315,72 @@ def test_a_slide_is_classified_where_it_is_looked_at(slide, monkeypatch):
         page.save_and_compare()
 
 
-def test_the_worst_image_is_offered_and_an_unreadable_one_is_not(monkeypatch):
-    monkeypatch.setattr(survey, "_START_DELAY", 0)
-    for name, columns in (("little", 8), ("much", 100)):
-        odd = stripes()
-        odd[:, -columns:] = (220, 30, 200)
-        Image.fromarray(odd).save(f"{name}.png")
-    Path("bad.png").write_text("no image")
-    with page_of("in/a.png", "in/b.png", "much.png", "little.png", "bad.png") as page:
+def answer_round(page, count=50):
+    """By the stripes."""
+    number = page.post("round")["number"]
+    sheet = page.session.rounds.sheets[number]
+    for index in sheet.open[:count]:
+        x = sheet.questions[index].x
+        name = "lesion" if x < 40 else "leaf" if x < 160 else "background"
+        page.post(f"questions/{number}/answer", index=index, name=name)
+    return sheet.path
+
+
+def answers_in(path):
+    return [question.answer for question in read_answers(path)]
+
+
+def test_answers_follow_a_class_that_is_renamed_or_deleted():
+    with page_of() as page:
         page.box("lesion", LESION)
-        page.get("images/0/0/result")
-        while (offer := page.get("worst/0"))["checked"] < 5:
-            time.sleep(0.05)
-        assert offer["position"] == [2, 0] and "like nothing" in offer["reason"]
-        assert page.get("worst/2")["position"] == [3, 0]
-        assert "bad.png" in page.client.get("/token/images/4/0").json["error"]
+        page.post("classes", new="leaf")
+        assert "paint a mark of 'leaf'" in page.post("round", 422)["error"]
+        page.box("leaf", LEAF)
+        given = answers_in(file := answer_round(page))
+        assert {*given} == {"lesion", "leaf", "background"}
+        page.post("classes", 422, old="leaf", new="Unsure")
+        page.post("classes", old="leaf", new="blade")
+        assert answers_in(file) == [name.replace("leaf", "blade") for name in given]
+        page.save_and_compare()
+        assert page.post("classes", old="blade")["open"] == given.count("leaf")
+        assert answers_in(file) == [name.replace("leaf", "") for name in given]
+        page.save_and_compare()
+        page.post("undo")
+        page.post("undo")
+        assert answers_in(file) == given
+    with page_of() as page:
+        assert page.get("session")["answers"] == 50
+        second = answer_round(page, 1)
+        assert f"--answers {file} --answers {second}" in page.save_and_compare()
+
+
+def test_a_round_reads_a_part_of_a_large_folder_and_passes_over_a_bad_image(monkeypatch):
+    monkeypatch.setattr(rounds, "ROUND", 6)
+    for seed in range(20):
+        Image.fromarray(stripes(seed)[:40]).save(f"in/{seed}.png")
+    read = []
+
+    def draw(model, paths, *arguments, **options):
+        read.append(paths)
+        Path(next(path for path in read[0] if path != "in/a.png")).write_text("no image")
+        return draw_questions(model, paths, *arguments, **options)
+
+    monkeypatch.setattr("colorseg.page.inputs.draw_questions", draw)
+    with page_of("in/a.png", *(f"in/{seed}.png" for seed in range(20))) as page:
+        page.box("lesion", LESION)
+        page.post("round")
+        assert page.post("round") == {"number": 0} and page.get("session")["open"] == 6
+    assert [len(paths) for paths in read] == [6, 5]
+
+
+def test_answers_on_other_images_keep_their_within():
+    with page_of(within=["0,0,200,300"], outside=["0,0,400,150@b.png"]) as page:
+        page.box("lesion", LESION)
+        page.box("leaf", LEAF)
+        page.box("background", [[170, 50], [180, 60]])
+        asked = read_answers(answer_round(page))
+        assert all(q.x < 200 and (q.y >= 150 or q.path == "in/a.png") for q in asked)
+        assert "--outside 0,0,400,150@b.png" in page.save_and_compare()
 
 
 def test_the_cache_of_windows_is_bounded_and_follows_the_file(monkeypatch):

@@ -124,7 +124,7 @@ def test_a_killed_server_loses_no_mark_and_the_page_says_that_it_is_gone(browser
         assert "not yet marked" in user.page.inner_text("#classes")
 
 
-def test_zoom_pan_eraser_and_the_worst_image(browser):
+def test_zoom_pan_eraser_and_an_odd_image(browser):
     odd = stripes()
     odd[:, 300:] = (220, 30, 200)
     name = "<img src=x onerror=alert(1)> $(d).png"
@@ -155,7 +155,7 @@ def test_zoom_pan_eraser_and_the_worst_image(browser):
         user.drag((60, 150))
         assert marked() == ["lesion"]
 
-        user.press("n")
+        user.press("ArrowLeft")
         assert user.page.locator("#images option:checked").inner_text() == name
         assert "like nothing in the training images" in user.page.inner_text("#warnings")
         assert re.search(r"2[45]\.\d% is left out", user.page.inner_text("#classes"))

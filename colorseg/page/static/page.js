@@ -1,42 +1,26 @@
 // The page's state and its requests. The server holds the marks; the page only sends edits.
 
-import { $, SPECIAL, element, keyOf, say, sentence, showClasses, showImages, showWarnings } from "./panels.js";
+import { $, SPECIAL, element, keyOf, messageOf, request, say, sentence, showClasses, showImages, showWarnings } from "./panels.js";
+import { Questions, button } from "./questions.js";
 import { Layer } from "./tiles.js";
 import { Viewer } from "./viewer.js";
-
-const STOPPED = "colorseg mark does not answer. Earlier marks are saved: start it again, and open its new address.";
-const LEAST_CHECKED = 20; // images, before the page goes to the worst of them
 
 const session = await request("session"); // with the version, the classes and the marked images
 let view = null; // the plane on screen: {image, plane, url, width, height, places, progress}
 let result = null; // of the latest fit, on that plane
-let offer = null; // the image that the model fits worst
 let chosen = session.classes.length > 2 ? session.classes[0].name : null;
 let edits = Promise.resolve(); // they reach the server in order
 let waiting = 0; // edits that have no answer yet
 let isFitting = false;
-let offerTimer = null;
-let wantsWorst = false; // asked for, and not yet known
 
 export const viewer = new Viewer($("view"), { onStroke: paint, onDraw: showStatus });
+const questions = new Questions({ onEnd: endRound, onLeave: catchUp });
 
-async function request(path, body) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(path, body && post).catch(() => null);
-  if (!response || response.status === 403) throw new Error(STOPPED);
-  const answer = await response.json().catch(() => ({ error: `the server failed (${response.status})` }));
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
-}
-
-function fail(error) {
-  say("error", error instanceof TypeError ? STOPPED : sentence(error.message));
-}
+const fail = (error) => say("error", sentence(messageOf(error)));
 
 // Run an action after those before it. Then fit again.
 function enqueue(action) {
   waiting++;
-  wantsWorst = false;
   say("error", null);
   render();
   edits = edits.then(action).catch(fail).finally(() => {
@@ -71,7 +55,7 @@ async function open(image, plane = 0) {
   if (image < 0 || image >= session.images.length || (image === view?.image && plane === view.plane)) return;
   const keepsZoom = image === view?.image && viewer.image;
   const opened = (view = { image, plane, url: `images/${image}/${plane}`, places: keepsZoom ? view.places : [] });
-  result = offer = viewer.image = viewer.labels = null;
+  result = viewer.image = viewer.labels = null;
   viewer.marks = [];
   viewer.cancel();
   render();
@@ -111,33 +95,39 @@ async function update() {
     if (!result.classes) viewer.labels = null;
     else if (viewer.labels) viewer.labels.expire();
     else viewer.labels = new Layer(`${view.url}/labels`, session.tile, () => viewer.redraw(), () => {});
-    if (result.version > session.version) enqueue(async () => {
-      Object.assign(session, await request("session")); // another tab has made an edit
-      await loadMarks();
-    });
+    if (result.version > session.version) catchUp();
     render();
-    followOffer();
   }
   isFitting = false;
   render();
 }
 
-async function followOffer() {
-  clearTimeout(offerTimer);
-  if (!isCurrent()) return; // the next result calls again
-  if (!result.classes || session.images.length < 2) return (wantsWorst = false);
-  const asked = view;
-  const answer = await request(`worst/${view.image}`).catch(() => null);
-  if (!answer || view !== asked || !isCurrent()) return;
-  offer = answer;
-  clearTimeout(offerTimer);
-  if (offer.checked < session.images.length) offerTimer = setTimeout(followOffer, 400);
-  if (wantsWorst && offer.checked >= Math.min(session.images.length, LEAST_CHECKED)) {
-    wantsWorst = false;
-    if (answer.position) enqueue(() => open(...answer.position));
-  }
-  showOffer();
-  viewer.redraw();
+function ask() {
+  if ($("offer").hidden) return;
+  viewer.cancel();
+  const draw = () => edits.then(() => request("round", {})).then(({ number }) => number);
+  questions.start(draw, session.open ? "" : "Reading the images, to choose the spots…");
+}
+
+async function endRound() {
+  Object.assign(session, await request("session"));
+  const { refusal } = await request("fit", {});
+  if (refusal) throw new Error(`No model: ${refusal}`);
+  return [
+    element("h2", {}, `The model has learnt from ${session.answers} answers`),
+    element("p", {}, "About 200 answers are enough for most images."),
+    button("more", "N", askName(), ask),
+  ];
+}
+
+const askName = () => (session.open ? `Answer the ${session.open} open question${session.open > 1 ? "s" : ""}` : `Answer ${session.round} ${session.answers ? "more " : ""}questions`);
+
+// After answers, or after an edit in another tab.
+function catchUp() {
+  enqueue(async () => {
+    Object.assign(session, await request("session"));
+    await loadMarks();
+  });
 }
 
 function save() {
@@ -192,7 +182,9 @@ function render() {
   showClasses(session.classes, chosen, result, { choose, rename, remove });
   $("classes").classList.toggle("stale", waiting > 0 || !isCurrent());
   showWarnings(result, locate);
-  showOffer();
+  $("offer").hidden = !session.answers && !session.classes.some(({ name, marks }) => marks && !Object.hasOwn(SPECIAL, name));
+  $("ask-name").textContent = askName();
+  $("answers").textContent = session.answers ? `${session.answers} answered` : "";
   say("hint", hint());
   if (view) {
     showImages(session.images, session.marked, view.image);
@@ -201,7 +193,7 @@ function render() {
     $("plane-name").textContent = `Plane ${view.plane + 1} of ${view.places.length}`;
     document.title = `${session.images[view.image]} – colorseg mark`;
   }
-  for (const button of document.querySelectorAll("[data-tool]")) button.ariaPressed = button.id === viewer.tool;
+  for (const tool of document.querySelectorAll("[data-tool]")) tool.ariaPressed = tool.id === viewer.tool;
   $("show-overlay").ariaPressed = viewer.showsOverlay;
   $("show-marks").ariaPressed = viewer.showsMarks;
   $("undo").disabled = !session.canUndo && !waiting;
@@ -215,17 +207,9 @@ function render() {
   viewer.redraw();
 }
 
-function showOffer() {
-  const count = session.images.length;
-  $("offer").hidden = count < 2 || !result?.classes;
-  $("worst-name").textContent = offer?.position ? `Worst fit: ${session.images[offer.position[0]]}` : "Looking for the worst fit…";
-  const progress = offer?.checked < count ? `Checked ${offer.checked} of ${count} images. ` : "";
-  $("worst-reason").textContent = progress + (offer?.reason ? `${sentence(offer.reason)}.` : "");
-}
-
 function showStatus(hasAllTiles) {
   const isReading = view?.progress < 1;
-  const isBusy = waiting > 0 || isFitting || wantsWorst || !hasAllTiles;
+  const isBusy = waiting > 0 || isFitting || !hasAllTiles;
   say("status", isReading ? `Reading the whole image: ${Math.floor(100 * view.progress)}%` : isBusy ? "Working…" : null);
   document.body.dataset.busy = isBusy || isReading;
   const [position, zoom] = [viewer.position, 100 * viewer.scale];
@@ -250,7 +234,7 @@ const ACTIONS = [
   ["fit", ["f"], () => viewer.showWhole()],
   ["previous", ["arrowleft"], () => stepImage(-1)],
   ["next", ["arrowright"], () => stepImage(1)],
-  ["worst", ["n"], () => ((wantsWorst = true), followOffer())],
+  ["ask", ["q"], ask],
   ["save", ["s"], save],
   [null, ["arrowup"], () => stepPlane(-1)],
   [null, ["arrowdown"], () => stepPlane(1)],
