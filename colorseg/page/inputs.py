@@ -93,7 +93,7 @@ class Inputs:
 
     def draw(self, model: ClassModel, count: int, seed: int) -> list[Question]:
         """Questions about a random part of the images, less those that cannot be read."""
-        items, size = [], 0
+        items, size = list[Found](), 0
         for index in np.random.default_rng(seed).permutation(len(self.found))[:count]:
             with suppress(OSError):
                 size += os.path.getsize(self.found[index].path)

@@ -114,7 +114,7 @@ def test_the_model_of_mark_follows_the_answers_and_so_does_its_command(browser):
         user.wait()
         answer(user, "m_marks/answers-1.csv", 50)
         assert "learnt from 50 answers" in user.page.inner_text("#end")
-        user.press("n")
+        user.press("q")
         answer(user, "m_marks/answers-2.csv", 20)
         user.press("z", "Escape")
         assert "31 open questions" in user.page.inner_text("#ask")

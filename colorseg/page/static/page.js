@@ -116,7 +116,7 @@ async function endRound() {
   return [
     element("h2", {}, `The model has learnt from ${session.answers} answers`),
     element("p", {}, "About 200 answers are enough for most images."),
-    button("more", "N", askName(), ask),
+    button("more", "Q", askName(), ask),
   ];
 }
 

@@ -63,9 +63,10 @@ export class Questions {
       await this.#show();
     } catch (error) {
       say("problem", sentence(messageOf(error)));
-      if (!this.#state) this.#showEnd();
+      if (!this.#shown) this.#showEnd();
     }
     $("questions").dataset.busy = this.#isBusy = false;
+    if ($("questions").hidden) this.onLeave(); // the user left meanwhile
   }
 
   async #show() {

@@ -217,12 +217,12 @@ export class Viewer {
   #drawCross(context) {
     const [[x, y], path] = [this.spot.map((n) => n + 0.5), new Path2D()];
     const near = Math.max(1.5 + 3 / this.scale, 9 / this.scale);
-    const far = near + 22 / this.scale;
+    const far = near + 36 / this.scale;
     for (const [across, down] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
       path.moveTo(x + across * near, y + down * near);
       path.lineTo(x + across * far, y + down * far);
     }
-    this.#outline(context, path, "#ffffff");
+    this.#outline(context, path, "#ffff00");
   }
 
   // On black, so that it shows on any image.
