@@ -110,15 +110,11 @@ class Inputs:
                 log.warning("%s; it gets no questions", error)
                 del items[paths.index(error.path)]
 
-    def fit_call(
-        self, indices: Sequence[int], marks: list[str], answers: dict[str, list[Question]]
-    ) -> FitCall:
-        """For some of the images, and those that the files of `answers` bring in."""
+    def fit_call(self, indices: Sequence[int], marks: list[str], answers: list[str]) -> FitCall:
+        """For some of the images. The files of `answers` bring in their own."""
         items = [self.found[index] for index in indices]
-        asked = {os.path.basename(q.path) for questions in answers.values() for q in questions}
-        others = [item for item in self.found if os.path.basename(item.path) in asked]
-        options = {"marks": marks, "answers": list(answers)}
-        return FitCall([item.path for item in items], options | self._for(items + others))
+        options = {"marks": marks, "answers": answers, **self._for(items)}
+        return FitCall([item.path for item in items], options)
 
     def _for(self, items: Sequence[Found]) -> dict[str, Any]:
         """The options for some of the images. An ROI that is for none of those is left out."""

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
-from colorseg.io.answers import Question, read_answers, write_answers
+from colorseg.io.answers import read_answers, write_answers
 from colorseg.models import ClassModel
 from colorseg.page.inputs import Inputs
 from colorseg.page.questions import Sheet
@@ -25,10 +25,9 @@ class Rounds:
         self._reopened: dict[tuple[Sheet, str], list[int]] = {}  # by the class that was deleted
 
     @property
-    def answered(self) -> dict[str, list[Question]]:
-        """By file, for the files that hold an answer."""
-        found = {sheet.path: [q for q in sheet.questions if q.answer] for sheet in self.sheets}
-        return {path: questions for path, questions in found.items() if questions}
+    def answered(self) -> list[str]:
+        """The files that hold an answer."""
+        return [sheet.path for sheet in self.sheets if len(sheet.open) < len(sheet.questions)]
 
     def current(self, inputs: Inputs, model: ClassModel) -> int:
         """The index of the first sheet with open questions. If there is none, `model` draws one."""

@@ -373,14 +373,14 @@ def test_a_round_reads_a_part_of_a_large_folder_and_passes_over_a_bad_image(monk
     assert [len(paths) for paths in read] == [6, 5]
 
 
-def test_answers_on_other_images_keep_their_within():
+def test_questions_are_only_about_pixels_that_count():
     with page_of(within=["0,0,200,300"], outside=["0,0,400,150@b.png"]) as page:
         page.box("lesion", LESION)
         page.box("leaf", LEAF)
         page.box("background", [[170, 50], [180, 60]])
         asked = read_answers(answer_round(page))
         assert all(q.x < 200 and (q.y >= 150 or q.path == "in/a.png") for q in asked)
-        assert "--outside 0,0,400,150@b.png" in page.save_and_compare()
+        assert "--answers m_marks/answers-1.csv --within" in page.save_and_compare()
 
 
 def test_the_cache_of_windows_is_bounded_and_follows_the_file(monkeypatch):
