@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import NamedTuple, Protocol
 
@@ -86,6 +86,12 @@ class Block:
     def origin(self) -> tuple[int, int]:
         return self.window.top, self.window.left
 
+    def narrowed(self, halo: int) -> Block:
+        """With a smaller halo. Its pixels keep the whole block as their surroundings."""
+        window = self.core.grown(halo) & self.window
+        pixels = self.pixels[window.within(self.window)]
+        return Block(replace(pixels, surroundings=(self.pixels, self.origin)), window, self.core)
+
 
 class Cropped:
     """A source of which only `area` is decoded. The rest reads as black."""
@@ -117,20 +123,21 @@ def workers_for(pixels: int, workers: Workers) -> Workers:
 
 def chunks(frame: Window, grain: Grain, least_rows: int = 1) -> Iterator[Window]:
     """Cut a frame along its grain, in raster order: into bands where they are not too large."""
-    rows = max(BLOCK_PIXELS // frame.right, least_rows, 1)
+    rows, most = max(BLOCK_PIXELS // frame.right, least_rows, 1), _block_pixels(least_rows)
     if grain.width < frame.right and rows < 32:
         rows = 256
     rows = max(rows // grain.height, 1) * grain.height
     columns = frame.right
-    if rows * columns > 2 * BLOCK_PIXELS:
-        columns = max(BLOCK_PIXELS // rows // grain.width, 1) * grain.width
+    if rows * columns > 2 * most:
+        columns = max(most // rows // grain.width, 1) * grain.width
     return _grid(frame, rows, columns, grain.top, grain.left)
 
 
 def blocks(source: Source, plane: int, halo: int, workers: Workers) -> Iterator[Block]:
     """Cover a plane with blocks, in raster order. Every strip or tile is decoded once."""
     windows = chunks(source.frame, source.grain, least_rows=4 * halo)
-    if source.grain.is_raw and source.frame.right * max(4 * halo, 32) <= BLOCK_PIXELS:
+    most = _block_pixels(4 * halo)
+    if source.grain.is_raw and source.frame.right * max(4 * halo, 32) <= most:
 
         def read(core: Window) -> Block:
             window = core.grown(halo) & source.frame
@@ -141,11 +148,16 @@ def blocks(source: Source, plane: int, halo: int, workers: Workers) -> Iterator[
     pieces = (
         (piece, pixels[piece.within(window)])
         for window, pixels in decoded
-        for piece in _pieces(window, source.frame, source.grain)
+        for piece in _pieces(window, source.frame, source.grain, most)
     )
     if halo:
         return _with_halos(pieces, source.frame, halo)
     return (Block(pixels, window, window) for window, pixels in pieces)
+
+
+def _block_pixels(least_rows: int) -> int:
+    """A wide halo needs larger blocks, or it would be most of the work."""
+    return BLOCK_PIXELS * min(max(least_rows // 100, 1), 4)
 
 
 def _grid(area: Window, rows: int, columns: int, top: int = 0, left: int = 0) -> Iterator[Window]:
@@ -154,19 +166,19 @@ def _grid(area: Window, rows: int, columns: int, top: int = 0, left: int = 0) ->
     return (Window(y0, x0, y1, x1) for (y0, y1), (x0, x1) in product(pairwise(ys), pairwise(xs)))
 
 
-def _pieces(chunk: Window, frame: Window, grain: Grain) -> Iterable[Window]:
+def _pieces(chunk: Window, frame: Window, grain: Grain, most: int) -> Iterable[Window]:
     """Split a chunk that its strips or tiles made large, so that the arithmetic stays in the cache.
 
     The columns do not depend on the chunk's height: each piece lies right under another.
     """
     if chunk.shape[1] < frame.right:  # neighbours in a row of chunks must not interleave
-        if grain.height * grain.width <= 2 * BLOCK_PIXELS:
+        if grain.height * grain.width <= 2 * most:
             return [chunk]
-        return _grid(chunk, chunk.shape[0], max(BLOCK_PIXELS // grain.height, 1))
-    columns = min(frame.right, max(BLOCK_PIXELS // 64, 1))
-    if chunk.shape[0] * columns <= 2 * BLOCK_PIXELS:
+        return _grid(chunk, chunk.shape[0], max(most // grain.height, 1))
+    columns = min(frame.right, max(most // 64, 1))
+    if chunk.shape[0] * columns <= 2 * most:
         return _grid(chunk, chunk.shape[0], columns)
-    return _grid(chunk, BLOCK_PIXELS // columns, columns)
+    return _grid(chunk, most // columns, columns)
 
 
 def _with_halos(

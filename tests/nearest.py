@@ -23,6 +23,7 @@ class NearestColour(Adaptable):
     sigma: float = 0.0
     training: dict = field(default_factory=dict)
 
+    metric_halo = 0
     format_version, method, halo, threshold, thresholded = 1, "default", 0, 0.0, "dp"
     metrics, images, scene, typical_colours = ("dp",), (), Scene((), 240), COLOURS
 

@@ -20,6 +20,7 @@ class Pixels:
     values: Array  # (..., 3): uint8, uint16 or float32
     scale: float = 1.0  # values * scale are levels, 0 to 255
     valid: Mask | None = None  # False where a pixel is transparent or NaN; None: all are valid
+    surroundings: tuple[Pixels, tuple[int, int]] | None = None  # a wider block, and its origin
 
     @classmethod
     def of(cls, levels: Array) -> Pixels:

@@ -33,7 +33,7 @@ class Classification:
         self._plane, self._store, self._widest_hole = plane, store, widest_hole
         self._regions = plane.pipeline.regions
         self._model, self._recipe = plane.model, (recipe := plane.pipeline.recipe)
-        self._halo = max(self._model.halo, int(recipe.exclude_edges))
+        self._halo = max(self._model.halo, self._model.metric_halo + recipe.exclude_edges)
         self._cut: Threshold = self._isodata() if recipe.cut is None else recipe.cut
         self.thresholds = np.broadcast_to(self._cut, len(self._model.classes)).astype(float)
         self.staining = Staining.of(plane, recipe.stain) if recipe.stain else None

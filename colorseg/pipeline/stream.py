@@ -124,6 +124,8 @@ class Plane:
         image, within = self.image, self.pipeline.within
 
         def one(block: Block) -> R:
+            if wide := self.model.metric_halo:
+                block = block.narrowed(halo - wide)
             return work(block, self.used(block, block.core))
 
         source: Source = image

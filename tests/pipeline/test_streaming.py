@@ -126,6 +126,6 @@ def test_a_spool_is_the_same_list_in_memory_and_on_disk(tmp_path, room):
 
 def test_a_pickled_model_shares_its_colour_table_and_another_model_does_not(cells):
     model, other = (colorseg.fit(cells[0]) for _ in range(2))
-    table = model.tables.get(0, abs)
-    assert pickle.loads(pickle.dumps(model)).tables.get(0, abs) is table
-    assert other.tables.get(0, abs) is not table
+    table = model.tables.get(0, None, abs)
+    assert pickle.loads(pickle.dumps(model)).tables.get(0, None, abs) is table
+    assert other.tables.get(0, None, abs) is not table

@@ -7,11 +7,11 @@ plane and every sum has a fixed order, so no result depends on the blocks.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
+from colorseg.core.arrays import Array, FloatImage, Floats, Integers, Pixels
 from colorseg.core.classes.boundary import Boundary
 from colorseg.core.classes.colours import DARK_LEVEL, ROOT_SCALE
 from colorseg.core.classes.table import undoing
@@ -29,11 +29,11 @@ from colorseg.core.local import local_mean, radius
 CELL, LARGEST_CELL = 4, 16  # pixels
 SCALES = (1.0, 2.0, 6.0)  # sigmas, in cells
 CLEAR_ODDS = 2.0  # the log odds at which a pixel's vote is full
-_ODDS_STEP = 0.25  # of the lead in a `pairing`, which has six bits
-f32, u16 = np.float32, np.uint16  # a plain literal would turn a kernel's arithmetic into 64 bits
+_FOREIGN, _EVEN, _PER_ODDS = 1, 1 << 15, 32  # in a `packed` number: its marker, zero and unit
+f32, u16, u64 = np.float32, np.uint16, np.uint64  # so that a kernel's arithmetic stays in them
 
 type Origin = tuple[int, int]
-type _Places = tuple[Array, Array, Any]
+type _Places = tuple[Any, Any, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +53,38 @@ class Context:
         added = np.einsum("ct,tn->cn", self.own, colour_terms(prior, roots))
         return np.vstack([prior[:1], prior[1:] + added])
 
-    def fields(self, channels: FloatImage, origin: Origin, shape: tuple[int, ...]) -> FloatImage:
-        """The part (classes, height, width) that the surroundings decide."""
+    def fields(self, channels: FloatImage) -> FloatImage:
+        """The part (classes, rows, columns) that the surroundings decide, for each cell."""
         total, mixed = np.zeros((len(self.around), *channels.shape[1:]), f32), channels[0].copy()
         for field, weights in zip(total, self.around.astype(f32), strict=True):
             for sigma, of_scale in zip(SCALES, weights, strict=True):
                 _mix(channels.reshape(len(channels), -1), of_scale, mixed.ravel())
                 field += local_mean(mixed, sigma)
-        return interpolated(total, self.cell, (origin[0] % self.cell, origin[1] % self.cell), shape)
+        return total
+
+
+class Cells(NamedTuple):
+    """Images (k, rows, columns) of the cells that a block touches. Between them, it is bilinear."""
+
+    values: FloatImage
+    origin: Origin  # of the block
+    cell: int
+
+    def at(self, y: Integers, x: Integers) -> Array:
+        """The values at rows `y` and columns `x` of the plane, which broadcast."""
+        (top, bottom, down), (left, right, across) = self.between(y, 0), self.between(x, 1)
+        above, below = (
+            self.values[:, row, left] * (1 - across) + self.values[:, row, right] * across
+            for row in (top, bottom)
+        )
+        return np.asarray(above + down * (below - above))
+
+    def between(self, places: Integers, axis: int) -> _Places:
+        """The cell before and the cell after each row or column, and the share of the way."""
+        first, count = self.origin[axis] // self.cell, self.values.shape[1 + axis]
+        centres = np.clip((places + 0.5) / self.cell - 0.5, first, first + count - 1)
+        before, after = (np.uint32(side(centres) - first) for side in (np.floor, np.ceil))
+        return before, after, f32(centres % 1)
 
 
 def prior_odds(boundary: Boundary, cap: float, roots: Array) -> Array:
@@ -88,44 +112,36 @@ def channels(
     top, left = (start % cell for start in origin)
     shape = -(-(top + pixels.shape[0]) // cell), -(-(left + pixels.shape[1]) // cell)
     levels, found = np.empty((*shape, 3), f32), np.empty((classes + 4, *shape), f32)
-    work = np.empty((2, 3 * pixels.shape[1]), f32)
-    _pool(values.ravel(), *undoing(pixels, light, origin), cell, top, left, work, levels, found[-1])
+    work = np.zeros((2, 3 * pixels.shape[1]), f32)
+    _pool(
+        values.ravel(),
+        *undoing(pixels, light, origin),
+        cell,
+        top,
+        left,
+        work,
+        levels.reshape(shape[0], -1),
+        found[-1],
+    )
     cast = ballots_of(Pixels(levels))
     _fill(cast.ravel(), levels.ravel(), ground.astype(f32), found.reshape(len(found), -1))
     np.tanh(found[:classes], out=found[:classes])
-    np.log1p(found[-1], out=found[-1])
+    np.log(found[-1], out=found[-1])
     return found
 
 
-def interpolated(lattice: FloatImage, cell: int, corner: Origin, shape: tuple[int, ...]) -> Array:
-    """Bilinear, for a window whose `corner` counts in pixels from that of the lattice (k, h, w)."""
-    out = np.empty((len(lattice), *shape), f32)
-    places = [
-        np.clip((start + 0.5 + np.arange(size)) / cell - 0.5, 0, cells - 1)
-        for start, size, cells in zip(corner, shape, lattice.shape[1:], strict=True)
-    ]
-    rows, columns = (
-        (p.astype(np.uint32), np.ceil(p).astype(np.uint32), f32(p % 1)) for p in places
-    )
-    for plane, result in zip(lattice, out, strict=True):
-        _interpolate(plane, rows, columns, np.empty((2, shape[1]), f32), result)
-    return out
+def packed(odds: Array, is_foreign: Array) -> Array:
+    """Log odds against the background, as the entries of a table of colours."""
+    steps = np.clip(np.rint(odds * _PER_ODDS) + _EVEN, _FOREIGN + 1, 2 * _EVEN - 1)
+    return np.where(is_foreign, _FOREIGN, steps).astype(u16)
 
 
-def pairing(odds: Array, is_foreign: Array) -> Array:
-    """Each colour's two likeliest classes and the lead of the first, in 16 bits that are not 0."""
-    order = np.argsort(-odds, axis=0, kind="stable")[:2]
-    lead = -np.diff(np.take_along_axis(odds, order, 0), axis=0)[0]
-    steps = np.rint(lead / _ODDS_STEP).clip(max=(1 << 16 - 2 * CLASS_BITS) - 1).astype(np.int64)
-    first, second = np.where(is_foreign, LEFT_OUT_CLASS, order)
-    steps[is_foreign] = CLEAR_ODDS / _ODDS_STEP
-    return np.asarray((steps << CLASS_BITS | second) << CLASS_BITS | first, u16)
-
-
-def decide(pairs: Array, fields: FloatImage, objects: int) -> Array:
-    """Turn pairings into `votes.ballots`: the surroundings choose between the two classes."""
-    _decide(pairs, fields, objects, np.empty(pairs.shape[1], f32))
-    return pairs
+def decide(odds: Array, origin: Origin, fields: Cells, objects: int) -> Array:
+    """From `packed` odds (classes, height, width) and the surroundings to `votes.ballots`."""
+    rows, columns = (fields.between(origin[i] + np.arange(odds.shape[i + 1]), i) for i in (0, 1))
+    lines, work = np.empty((2, *odds.shape[::2]), f32), np.empty((3, odds.shape[2]), f32)
+    _decide(odds, fields.values, rows, columns, objects, lines, work)
+    return np.asarray(odds[0])
 
 
 @Kernel
@@ -133,31 +149,32 @@ def _pool(
     values: Array, down: FloatImage, across: FloatImage, cell: int, top: int, left: int,
     work: FloatImage, levels: FloatImage, variance: FloatImage,
 ) -> None:  # fmt: skip
-    """The mean of each cell, and the variance of its green, with the light undone."""
+    """The mean of each cell, and the variance of its green, under the light of its first pixel."""
     sums, squares, width = work[0], work[1], len(across) // 3
     for row in range(len(levels)):
         first, last = max(row * cell - top, 0), min((row + 1) * cell - top, len(down))
-        for i in range(3 * width):
-            sums[i] = squares[i] = 0
         for y in range(first, last):
-            line, factor = values[3 * width * y :], down[y]
+            line, kept = values[3 * width * y :], f32(y > first)
             for i in range(3 * width):
-                level = f32(line[i]) * across[i] * factor
-                sums[i] += level
-                squares[i] += level * level
-        for column in range(levels.shape[1]):
-            start, stop = max(column * cell - left, 0), min((column + 1) * cell - left, width)
+                sums[i] = kept * sums[i] + f32(line[i])
+                squares[i] = kept * squares[i] + f32(line[i]) * f32(line[i])
+        means, spreads, start = levels[row], variance[row], u64(0)
+        for column in range(len(spreads)):
+            stop, place = u64(3 * min((column + 1) * cell - left, width)), start
             red = green = blue = square = f32(0)
-            for x in range(np.uint64(start), np.uint64(stop)):
-                place = np.uint64(3) * x
-                red += sums[place]
-                green += sums[place + np.uint64(1)]
-                blue += sums[place + np.uint64(2)]
-                square += squares[place + np.uint64(1)]
-            share = f32(1) / f32((last - first) * (stop - start))
-            levels[row, column, 0], levels[row, column, 2] = red * share, blue * share
-            levels[row, column, 1] = green * share
-            variance[row, column] = square * share - (green * share) ** 2
+            while place < stop:
+                red, green = red + sums[place], green + sums[place + u64(1)]
+                blue, square = blue + sums[place + u64(2)], square + squares[place + u64(1)]
+                place += u64(3)
+            share, gain = (
+                f32(3) / f32((last - first) * np.int64(stop - start)),
+                across[start + u64(1)] * down[first],
+            )
+            means[3 * column] = red * share * across[start] * down[first]
+            means[3 * column + 1] = green * share * gain
+            means[3 * column + 2] = blue * share * across[start + u64(2)] * down[first]
+            spreads[column] = (square - green * green * share) * share * gain * gain
+            start = stop
 
 
 @Kernel
@@ -175,8 +192,8 @@ def _fill(cast: Array, levels: FloatImage, ground: FloatImage, out: FloatImage) 
             level = plain if cast[i] & LEFT_OUT_CLASS == LEFT_OUT_CLASS else levels[3 * i + k]
             root[i] = f32(ROOT_SCALE) * np.sqrt(min(max(level, f32(0)), f32(255)) + f32(DARK_LEVEL))
     green, rough = out[classes + 1], out[classes + 3]
-    for i in range(len(cast)):  # the deviation, in units of roots
-        rough[i] = np.sqrt(max(rough[i], f32(0))) * f32(ROOT_SCALE**2 / 2) / green[i]
+    for i in range(len(cast)):  # one more than the deviation in units of roots
+        rough[i] = f32(1) + np.sqrt(max(rough[i], f32(0))) * f32(ROOT_SCALE**2 / 2) / green[i]
 
 
 @Kernel
@@ -188,35 +205,35 @@ def _mix(channels: FloatImage, weights: FloatImage, out: FloatImage) -> None:
 
 
 @Kernel
-def _interpolate(
-    lattice: FloatImage, rows: _Places, columns: _Places, work: FloatImage, out: FloatImage
-) -> None:
-    """Rows and columns have the cell before, the cell after, and the share of the way to that."""
+def _decide(
+    odds: Array, fields: FloatImage, rows: _Places, columns: _Places, objects: int,
+    lines: FloatImage, work: FloatImage,
+) -> None:  # fmt: skip
+    """Ballots replace odds[0]. `lines` hold two rows of cells, stretched to the block's width."""
     (tops, _, downs), (lefts, rights, shares), done = rows, columns, -1
-    for y in range(len(out)):
-        for row in range(max(done + 1, tops[y]), tops[y] + 2):
-            cells, line, done = lattice[min(row, len(lattice) - 1)], work[row % 2], row
-            for x in range(len(line)):
-                line[x] = cells[lefts[x]] + shares[x] * (cells[rights[x]] - cells[lefts[x]])
-        above, below, share, result = work[tops[y] % 2], work[(tops[y] + 1) % 2], downs[y], out[y]
-        for x in range(len(result)):
-            result[x] = above[x] + share * (below[x] - above[x])
-
-
-@Kernel
-def _decide(pairs: Array, fields: FloatImage, objects: int, lead: FloatImage) -> None:
-    for y in range(len(pairs)):
-        row = pairs[y]
-        for x in range(len(row)):
-            lead[x] = f32(u16(row[x] >> 2 * CLASS_BITS)) * f32(_ODDS_STEP)
-        for k in range(len(fields)):
-            field, label = fields[k, y], u16(k + 1)
-            for x in range(len(row)):
-                gain = field[x] if u16(row[x] & LEFT_OUT_CLASS) == label else f32(0)
-                loss = field[x] if u16(row[x] >> CLASS_BITS & LEFT_OUT_CLASS) == label else f32(0)
-                lead[x] += gain - loss
-        for x in range(len(row)):
-            winner = u16((row[x] if lead[x] >= 0 else row[x] >> CLASS_BITS) & LEFT_OUT_CLASS)
-            steps = min(max(abs(lead[x]) * f32(FULL_VOTE / CLEAR_ODDS), f32(1)), f32(MOST_STEPS))
-            winner = u16(LEFT_OUT_CLASS) if winner > u16(objects) else winner
-            row[x] = u16(np.int32(steps) << CLASS_BITS) | winner
+    best, second, winner = work[0], work[1], work[2]
+    for y in range(odds.shape[1]):
+        top, down = int(tops[y]), downs[y]
+        for x in range(len(best)):
+            best[x], second[x], winner[x] = 0, -np.inf, 0
+        for k in range(len(odds)):
+            for new in range(max(done + 1, top), top + 2):
+                cells, line = fields[k, min(new, fields.shape[1] - 1)], lines[new % 2, k]
+                for x in range(len(line)):
+                    line[x] = cells[lefts[x]] + shares[x] * (cells[rights[x]] - cells[lefts[x]])
+            row, above, below = odds[k, y], lines[top % 2, k], lines[(top + 1) % 2, k]
+            label = f32(k + 1 if k < objects else LEFT_OUT_CLASS)
+            for x in range(len(best)):
+                own = (f32(row[x]) - f32(_EVEN)) * f32(1 / _PER_ODDS)
+                own += above[x] + down * (below[x] - above[x])
+                lower = best[x] if own > best[x] else own
+                winner[x] = label if own > best[x] else winner[x]
+                best[x] = own if own > best[x] else best[x]
+                second[x] = lower if lower > second[x] else second[x]
+        done, row = top + 1, odds[0, y]
+        for x in range(len(best)):
+            steps = (best[x] - second[x]) * f32(FULL_VOTE / CLEAR_ODDS) + f32(1)
+            steps = steps if steps < f32(MOST_STEPS) else f32(MOST_STEPS)
+            ballot = u16(u16(np.int32(steps)) << CLASS_BITS) | u16(np.int32(winner[x]))
+            is_foreign = row[x] == u16(_FOREIGN)
+            row[x] = u16(FULL_VOTE << CLASS_BITS | LEFT_OUT_CLASS) if is_foreign else ballot

@@ -25,10 +25,12 @@ class ColourTable:
         self._function = function
         self._entries = np.zeros(256 * _PLANE, np.uint16)
 
-    def look_up(self, pixels: Pixels, light: Light, origin: tuple[int, int]) -> Array:
+    def look_up(
+        self, pixels: Pixels, light: Light, origin: tuple[int, int], out: Array | None = None
+    ) -> Array:
         """The value of each pixel of a block, with the light undone and levels rounded to bytes."""
         down, across = undoing(pixels, light, origin)
-        found = np.empty(pixels.shape, np.uint16)
+        found = np.empty(pixels.shape, np.uint16) if out is None else out
         work = np.empty(3 * _STRETCH, np.uint8), np.empty(_STRETCH, u32)
         misses = np.empty((2, found.size), u32)
         count = _look_up(pixels.flat(), down, across, self._entries, *work, found, misses)
@@ -44,23 +46,24 @@ class ColourTable:
 
 @dataclass(frozen=True)
 class Tables:
-    """A model's tables, each under a key such as its threshold. A process keeps its latest two.
+    """A model's tables, one in each slot. A new key, such as another threshold, replaces it.
 
-    Copies of a model share them, also the copy that a worker process gets with each task.
+    Copies of a model share them, also the copy that a worker process gets with each task. A process
+    keeps those of its latest two models.
     """
 
     _identity: bytes = field(default_factory=lambda: os.urandom(16))
 
-    def get(self, key: Hashable, function: Callable[[Array], Array]) -> ColourTable:
-        holder = _holder(self._identity, key)
-        if not holder:
-            holder.append(ColourTable(function))
-        return holder[0]
+    def get(self, slot: int, key: Hashable, function: Callable[[Array], Array]) -> ColourTable:
+        slots = _slots(self._identity)
+        if (held := slots.get(slot)) is None or held[0] != key:
+            held = slots[slot] = key, ColourTable(function)
+        return held[1]
 
 
 @functools.lru_cache(2)
-def _holder(identity: bytes, key: Hashable) -> list[ColourTable]:
-    return []
+def _slots(identity: bytes) -> dict[int, tuple[Hashable, ColourTable]]:
+    return {}
 
 
 def undoing(pixels: Pixels, light: Light, origin: tuple[int, int]) -> tuple[FloatImage, FloatImage]:

@@ -68,7 +68,8 @@ def taught(
     roots, around, labels, weights = (np.concatenate(p, axis=-1) for p in zip(*parts, strict=True))
     prior = context.prior_odds(model.boundary, model.cap, roots.T)
     reference = replace(model.reference, gamut=model.reference.gamut.including(roots.T))
-    learnt = teach(prior, roots.T, around, labels, weights)
+    scene = to_roots(sample.scene.points(sample.scene.usable, SCENE_PIXELS)[0])
+    learnt = teach(prior, roots.T, around, labels, weights, np.vstack([scene, roots.T]))
     odds = learnt.colour_odds(prior, roots.T)
     odds[1:] += np.tensordot(learnt.around, around)
     report = model.training | ({"answers": len(answers)} if answers else {})
@@ -120,14 +121,8 @@ def _terms(model: ClassModel, image: Image, examples: Sequence[Example]) -> tupl
     window = Window(*map(int, core.grown(model.halo) & image.frame))
     pixels, origin = image.read(int(planes[0]), window), (window.top, window.left)
     channels = model.channels(pixels, origin)
-    corner = core.top - window.top // cell * cell, core.left - window.left // cell * cell
-    smoothed = (local_mean(channel, sigma) for sigma in context.SCALES for channel in channels)
-    around = [
-        context.interpolated(lattice[None], cell, corner, core.shape)[
-            0, ys - core.top, xs - core.left
-        ]
-        for lattice in smoothed
-    ]
+    smoothed = np.array([local_mean(own, sigma) for sigma in context.SCALES for own in channels])
+    around = context.Cells(smoothed, origin, cell).at(ys, xs)
     near = core.grown(radius(model.sigma)) & window
     part = model.light.undo(model.reference.as_8_bits(pixels[near.within(window)]), near[:2])
     levels = np.moveaxis(np.nan_to_num(part.levels()), -1, 0).copy()

@@ -11,7 +11,7 @@ from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
 from colorseg.core.classes import context, votes
 from colorseg.core.classes.boundary import BACKGROUND, Boundary
 from colorseg.core.classes.colours import to_roots
-from colorseg.core.classes.context import Context
+from colorseg.core.classes.context import Cells, Context
 from colorseg.core.classes.distance import class_distance
 from colorseg.core.classes.table import Tables
 from colorseg.core.light.field import Light
@@ -82,19 +82,25 @@ class ClassModel(Adaptable):
         if not self.context:
             planes = self.boundary.planes[index + 1]
             return class_distance(self.reference.as_8_bits(pixels), planes, self.light, origin)
-        fields = self.context.fields(self.channels(pixels, origin), origin, pixels.shape)
+        fields, columns = self._fields(pixels, origin), origin[1] + np.arange(pixels.shape[1])
         levels = self.light.undo(self.reference.as_8_bits(pixels), origin).levels()
         lead = np.empty(pixels.shape, np.float32)
         for y, row in enumerate(to_roots(np.nan_to_num(levels))):  # keeps the arithmetic in cache
             odds = self._colour_odds(row)
-            odds[1:] += fields[:, y]
+            odds[1:] += fields.at(np.full(1, origin[0] + y), columns)
             lead[y] = odds[index + 1] - np.delete(odds, index + 1, axis=0).max(axis=0)
         return lead * np.float32(self.cap / context.CLEAR_ODDS)
+
+    def _fields(self, pixels: Pixels, origin: Origin) -> Cells:
+        assert self.context is not None
+        pixels, origin = pixels.surroundings or (pixels, origin)
+        values = self.context.fields(self.channels(pixels, origin))
+        return Cells(values, origin, self.context.cell)
 
     def channels(self, pixels: Pixels, origin: Origin) -> FloatImage:
         """See `context.channels`."""
         assert self.context is not None
-        table, reference = self.tables.get((0.0,), partial(self._ballots, 0.0)), self.reference
+        table, reference = self.tables.get(0, (0.0,), partial(self._ballots, 0.0)), self.reference
         return context.channels(
             reference.as_8_bits(pixels), self.light, origin, self.context.cell, len(self.classes),
             partial(table.look_up, light=_UNCHANGED, origin=(0, 0)),
@@ -118,12 +124,18 @@ class ClassModel(Adaptable):
     ) -> Classified:
         """Each pixel votes for the class whose dp exceeds the threshold; see `votes.py`."""
         cuts = np.nan_to_num(np.atleast_1d(threshold), nan=1000).clip(-1000, 1000)
-        key, entries = tuple(cuts.tolist()), self._pairings if self.context else self._ballots
-        table = self.tables.get((key,) if self.context else key, partial(entries, cuts[:, None]))
-        cast = table.look_up(self.reference.as_8_bits(pixels), self.light, origin)
+        stored = self.reference.as_8_bits(pixels)
         if self.context:
-            fields = self.context.fields(self.channels(pixels, origin), origin, pixels.shape)
-            cast = context.decide(cast, fields, len(self.classes))
+            odds = np.empty((len(self.context.own), *pixels.shape), np.uint16)
+            for k, cut in enumerate(
+                np.resize(cuts, len(odds)) * (np.arange(len(odds)) < len(self.classes))
+            ):
+                table = self.tables.get(k + 1, cut, partial(self._packed_odds, k, cut))
+                table.look_up(stored, self.light, origin, odds[k])
+            cast = context.decide(odds, origin, self._fields(pixels, origin), len(self.classes))
+        else:
+            table = self.tables.get(0, tuple(cuts.tolist()), partial(self._ballots, cuts[:, None]))
+            cast = table.look_up(stored, self.light, origin)
         if pixels.valid is not None:
             cast *= pixels.valid
         unit = self.cap / votes.FULL_VOTE
@@ -143,10 +155,10 @@ class ClassModel(Adaptable):
         classes[is_foreign | (classes > len(self.classes))] = votes.LEFT_OUT_CLASS
         return votes.ballots(classes, np.where(is_foreign, self.cap, distances), self.cap)
 
-    def _pairings(self, cuts: Array, levels: Array) -> Array:
+    def _packed_odds(self, index: int, cut: float, levels: Array) -> Array:
         odds = self._colour_odds(roots := to_roots(levels))
-        odds[1 : 1 + len(self.classes)] -= cuts * (context.CLEAR_ODDS / self.cap)
-        return context.pairing(odds, self.reference.gamut.is_foreign(roots))
+        lead = odds[index + 1] - odds[BACKGROUND] - cut * context.CLEAR_ODDS / self.cap
+        return context.packed(lead, self.reference.gamut.is_foreign(roots))
 
     def _colour_odds(self, roots: Array) -> Array:
         assert self.context is not None

@@ -85,7 +85,7 @@ class Weighted(Adaptable, ABC):
         if self.reference is None:
             return pixels
         gamut = self.reference.gamut
-        table = self.tables.get(0, lambda levels: 1 + gamut.is_foreign(to_roots(levels)))
+        table = self.tables.get(0, None, lambda levels: 1 + gamut.is_foreign(to_roots(levels)))
         valid = table.look_up(self.reference.as_8_bits(pixels), self.light, origin) == 1
         if pixels.valid is not None:
             valid &= pixels.valid
