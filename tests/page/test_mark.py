@@ -15,7 +15,6 @@ import numpy as np
 import pytest
 import shapely
 import tifffile
-from colorseg.study.check import draw_questions
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -34,6 +33,7 @@ from colorseg.page.marks import Marks, stroke
 from colorseg.page.routes import make_app
 from colorseg.page.server import guarded
 from colorseg.page.session import open_session
+from colorseg.study.check import draw_questions
 from colorseg.tiles import Window
 from sample_images.generate import stained_cells
 from tests.browser import serving
