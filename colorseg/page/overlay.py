@@ -2,13 +2,14 @@
 
 import io
 import math
+import threading
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 from PIL import Image as Pillow
 
-from colorseg.core.arrays import Array, Floats
+from colorseg.core.arrays import Array, Floats, Pixels, spread_out
 from colorseg.core.light.field import Light
 from colorseg.core.objects.runs import LEFT_OUT
 from colorseg.io.formats.views import view_of
@@ -22,6 +23,8 @@ from colorseg.workers import threads
 
 DETECTED_PIXELS = 1 << 25  # of all planes; a larger image is classified only where it is looked at
 _COUNTED_PIXELS = 1 << 16  # at least, for the shares of a larger image
+_EXACT_PIXELS = 1 << 21  # a model with context classifies all pixels of a window up to this size
+_SQUARES, _SQUARE, _BINS = 100, 64, 32  # see `_counts`: how many, their side, the bins of a channel
 _TINT, _HATCH = 128, 170  # opacity, of 255
 _BORDER = 32  # added to the label of a pixel on the border of its class
 
@@ -78,33 +81,83 @@ class _VisibleTiles:
         view = view_of(self._image, plane)
         is_judged = len(view.levels) and not picture.within
         self._warnings = list(check(view, model.threshold).warnings) if is_judged else []
+        self._counted: Array | None = None
+        self._counting = threading.Lock()
 
     def labels(self, window: Window, step: int) -> Array:
-        model, picture = self._model, self._picture
-        if step == 1:
-            area = window.grown(model.halo) & picture.frame
-            pixels = self._image.read(picture.plane, area)
-            found = model.classify(pixels, model.threshold, origin=(area.top, area.left))
-            labels = found.labels[window.within(area)]
-        else:  # these pixels are no neighbours, so each gets its own light, and less smoothing
-            y = np.arange(window.top, window.bottom, step)[:, None]
-            x = np.arange(window.left, window.right, step)
-            pixels = self._image.correct(picture.pixels(window, step), (y, x))
-            pixels = replace(pixels, values=pixels.values * model.light.undo_at(y, x))
-            unlit = replace(model, light=Light(), sigma=model.sigma / step)
-            labels = unlit.classify(pixels, model.threshold).labels
-        return np.where(picture.pixels(window, step).valid_mask(), labels, np.uint8(0))
+        if step == 1 or (self._model.context and math.prod(window.shape) <= _EXACT_PIXELS):
+            labels = self._exact(window)[0][::step, ::step]
+        else:
+            labels, bins = self._by_colour(window, step)
+            if (counts := self._counts()) is not None:
+                likeliest = counts.argmax(axis=1).astype(np.uint8)
+                likeliest[likeliest > len(self._model.classes)] = LEFT_OUT
+                labels = np.where(counts.any(axis=1)[bins], likeliest[bins], labels)
+        return np.where(self._picture.pixels(window, step).valid_mask(), labels, np.uint8(0))
 
     def shares(self) -> Shares | None:
-        picture = self._picture
+        picture, frame, kinds = self._picture, self._picture.frame, len(self._model.classes) + 2
         if picture.progress() < 1:
             return None
         excess = max(np.count_nonzero(picture.overview.pixels.valid_mask()) / _COUNTED_PIXELS, 1)
         step = picture.overview.step * math.isqrt(int(excess))
-        used = picture.pixels(picture.frame, step).valid_mask()
-        counts = np.bincount(self.labels(picture.frame, step)[used], minlength=LEFT_OUT + 1)
-        pixels = counts[[*range(len(self._model.classes) + 1), LEFT_OUT]]
+        used = picture.pixels(frame, step).valid_mask()
+        chances = np.eye(kinds)[self.labels(frame, step)[used].clip(max=kinds - 1)]
+        if math.prod(frame.shape) > _EXACT_PIXELS and (counts := self._counts()) is not None:
+            chances += counts[self._by_colour(frame, step)[1][used]]
+        pixels = (chances / chances.sum(axis=1, keepdims=True)).sum(axis=0)
         return Shares(pixels / (pixels.sum() or 1), self._warnings, True)
+
+    def _exact(self, window: Window) -> tuple[Array, Pixels]:
+        model, area = self._model, window.grown(self._model.halo) & self._picture.frame
+        pixels = self._image.read(self._picture.plane, area)
+        found = model.classify(pixels, model.threshold, origin=(area.top, area.left))
+        return found.labels[window.within(area)], pixels[window.within(area)]
+
+    def _by_colour(self, window: Window, step: int) -> tuple[Array, Array]:
+        """Labels and bins of pixels that are no neighbours: no context, and less smoothing."""
+        stored = self._picture.pixels(window, step)
+        pixels = self._unlit(self._image.correct(stored, _lattice(window, step)), window, step)
+        model = replace(self._model, light=Light(), sigma=self._model.sigma / step, context=None)
+        return model.classify(pixels, model.threshold).labels, self._bins(pixels)
+
+    def _unlit(self, pixels: Pixels, window: Window, step: int) -> Pixels:
+        gains = self._model.light.undo_at(*_lattice(window, step))
+        return replace(pixels, values=pixels.values * gains)
+
+    def _bins(self, pixels: Pixels) -> Array:
+        levels = self._model.reference.as_8_bits(pixels).to_bytes(1) // (256 // _BINS)
+        return np.asarray(levels @ np.array([_BINS**2, _BINS, 1], np.int32))
+
+    def _counts(self) -> Array | None:
+        """How often a model with context gives each bin of colours each label, in small squares.
+
+        Far pixels have no surroundings to classify them by. None until the overview is read.
+        """
+        picture, kinds = self._picture, len(self._model.classes) + 2
+        with self._counting:
+            if self._counted is None and self._model.context and picture.progress() == 1:
+                self._counted, used = (
+                    np.zeros((_BINS**3, kinds)),
+                    picture.overview.pixels.valid_mask(),
+                )
+                places = np.flatnonzero(used[::4, ::4])
+                rows, columns = np.divmod(
+                    places[spread_out(len(places), _SQUARES)], len(used[0, ::4])
+                )
+                for y, x in (4 * picture.overview.step * np.c_[rows, columns]).tolist():
+                    square = Window(y, x, y, x).grown(_SQUARE // 2) & picture.frame
+                    labels, pixels = self._exact(square)
+                    bins = self._bins(self._unlit(pixels, square, 1))
+                    np.add.at(
+                        self._counted, (bins, labels.clip(max=kinds - 1)), pixels.valid_mask()
+                    )
+            return self._counted
+
+
+def _lattice(window: Window, step: int) -> tuple[Array, Array]:
+    rows = np.arange(window.top, window.bottom, step)
+    return rows[:, None], np.arange(window.left, window.right, step)
 
 
 def to_png(labels: Array, colours: Array) -> bytes:

@@ -315,6 +315,30 @@ def test_a_slide_is_classified_where_it_is_looked_at(slide, monkeypatch):
         page.save_and_compare()
 
 
+def test_a_taught_model_on_a_slide_is_exact_nearby_and_close_from_afar(slide, monkeypatch):
+    monkeypatch.setattr(overlay, "DETECTED_PIXELS", 0)
+    monkeypatch.setattr(overlay, "_EXACT_PIXELS", 620_000)  # a tile of step 2, but not the slide
+    mask = stained_cells(0, shape=(600, 1100))[1]
+    with page_of("slide.tif") as page:
+        page.box("cell", slide)
+        page.post("round")
+        for index, q in enumerate(page.session.rounds.sheets[0].questions):
+            name = "cell" if mask[q.y, q.x] else "background"
+            page.post("questions/0/answer", index=index, name=name)
+        while page.get("images/0/0")["progress"] < 1:
+            pass
+        model = page.session.fitted().model
+        found = colorseg.detect(model, "slide.tif", min_area=0).mask
+        assert model.halo > 50
+        for step in (1, 2):
+            assert ((whole(page, step) == 1) == found[::step, ::step]).all()
+        for step in (4, 16):
+            shown, true = whole(page, step) == 1, found[::step, ::step]
+            assert (shown & true).sum() / (shown | true).sum() > 0.9
+        shares = page.get("images/0/0/result")["shares"]
+        assert shares["area"][1] == pytest.approx(found.mean(), rel=0.05)
+
+
 def answer_round(page, count=50):
     """By the stripes."""
     number = page.post("round")["number"]
