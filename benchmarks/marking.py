@@ -80,7 +80,7 @@ def measure_questions(browser, images: Path) -> tuple[float, list[float], list[f
         for number in range(1, 5):
             user.press("q")
             draws.append(user.page.evaluate("window.elapsed"))
-            for q in read_answers(f"{model.with_suffix("")}_marks/answers-{number}.csv"):
+            for q in read_answers(f"{model.with_suffix('')}_marks/answers-{number}.csv"):
                 time.sleep(LOOK)
                 user.press("1" if truth[q.y % len(truth), q.x % width] else "0")
                 spots.append(user.page.evaluate("window.elapsed"))

@@ -10,6 +10,7 @@ import numpy as np
 from colorseg.core.arrays import Array, spread_out
 from colorseg.core.classes import context
 from colorseg.core.classes.colours import SCENE_PIXELS, to_roots
+from colorseg.core.classes.estimator import best_cuts
 from colorseg.core.classes.patches import Patches
 from colorseg.core.classes.table import Tables
 from colorseg.core.classes.teaching import teach
@@ -69,14 +70,22 @@ def taught(
     prior = context.prior_odds(model.boundary, model.cap, roots.T)
     reference = replace(model.reference, gamut=model.reference.gamut.including(roots.T))
     scene = to_roots(sample.scene.points(sample.scene.usable, SCENE_PIXELS)[0])
-    learnt = teach(prior, roots.T, around, labels, weights, np.vstack([scene, roots.T]))
-    odds = learnt.colour_odds(prior, roots.T)
-    odds[1:] += np.tensordot(learnt.around, around)
     report = model.training | ({"answers": len(answers)} if answers else {})
-    if classes.are_labels:
-        found, true = (
-            x == np.c_[1 : len(model.classes) + 1] for x in (odds.argmax(axis=0), labels)
-        )
+    balanced = (
+        weights / np.sqrt(np.bincount(labels, weights))[labels] if classes.are_labels else weights
+    )
+    balanced = balanced * weights.sum() / balanced.sum()
+    learnt = teach(prior, roots.T, around, labels, balanced, np.vstack([scene, roots.T]))
+    if classes.are_labels:  # as for the boundary: a class weighs its root, and ends by its Dice
+        odds = learnt.colour_odds(prior, roots.T)
+        odds[1:] += np.tensordot(learnt.around, around)
+        true = labels == np.c_[1 : len(model.classes) + 1]
+        for k, inside in enumerate(true):
+            lead = odds[k + 1] - np.delete(odds, k + 1, axis=0).max(axis=0)
+            cut = sum(best_cuts(lead, inside * weights, weights)) / 2
+            odds[k + 1] -= cut
+            learnt.own[k, -1] -= cut
+        found = odds.argmax(axis=0) == np.c_[1 : len(true) + 1]
         report["dice"] = float(
             np.mean(2 * (found & true) @ weights / (found @ weights + true @ weights))
         )
