@@ -8,7 +8,6 @@ import hashlib
 import io
 import logging
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -47,7 +46,7 @@ def text_draft(path: str, back_up: bool) -> Iterator[TextIO]:
         checksum = hashlib.file_digest(draft.file, "sha256").hexdigest()
         with suppress(FileNotFoundError):
             if back_up and is_edited(path) is None and _checksum(path) != checksum:
-                os.rename(draft.path, backup := f"{draft.path}.{secrets.token_hex(4)}.bak")
+                os.rename(draft.path, backup := f"{draft.path}.{os.urandom(4).hex()}.bak")
                 log.warning("%s: it had no checksum to show edits, so it is now %s", path, backup)
         _list(path, checksum)
     _list(path, checksum)  # where there are no locks, another run may have written over the list

@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from typing import NamedTuple
@@ -20,8 +20,10 @@ from colorseg.errors import ColorsegError, blame
 from colorseg.measure.table import Row
 from colorseg.workers import Workers, threads
 
-_SMALL_FILE = 1 << 20  # bytes; see `assign`
+_SMALL_FILE = 1 << 20  # bytes
 _MANY_FILES = 200
+LOT = 16  # small files that a process is handed at once
+KILLED = "a worker process was killed"
 
 Answers = list[list[Row] | None]
 
@@ -33,7 +35,7 @@ class Pool(NamedTuple):
     ahead: int  # submissions to keep under way
     lot: int = 1  # tasks in each
     check: Callable[[], None] = lambda: None  # called in long waits; may raise `BrokenExecutor`
-    when_broken: str = "a worker process was killed"
+    when_broken: str = KILLED
 
     def answers(self, future: Future[Answers], count: int) -> Answers:
         try:
@@ -48,25 +50,30 @@ class Pool(NamedTuple):
 def assign(
     job: Job, sizes: dict[int, int], jobs: int | None, scheduler: str | None
 ) -> Iterator[tuple[list[int], AbstractContextManager[Pool]]]:
-    """Share out the tasks, given the size of each one's file.
-
-    A small image spends its time in Python, where threads take turns. So many small files go to
-    processes, which are forked after the first file has loaded the kernels.
-    """
+    """Share out the tasks, given the size of each one's file."""
     if scheduler:
         yield list(sizes), _cluster(job, scheduler)
         return
     count = jobs or usable_cores()
+    first, small = set_small_files_aside(sizes, count)
+    yield first, _threads(job, count, len(first))
+    if small:
+        yield small, _processes(job, count) if may_fork() else _threads(job, count, len(small))
+
+
+def set_small_files_aside(sizes: dict[int, int], count: int) -> tuple[list[int], list[int]]:
+    """The files for `count` threads, and those for as many processes afterwards.
+
+    A small image spends its time in Python, where threads take turns. So many small files go to
+    processes, which are forked after the first file has loaded the kernels.
+    """
     small = [index for index, size in sizes.items() if size <= _SMALL_FILE]
     if len(small) < _MANY_FILES or count == 1 or sys.platform != "linux":
-        yield list(sizes), _threads(job, count, len(sizes))
-        return
-    first = [small[0], *(index for index, size in sizes.items() if size > _SMALL_FILE)]
-    yield first, _threads(job, count, len(first))
-    yield small[1:], _processes(job, count) if _may_fork() else _threads(job, count, len(small))
+        return list(sizes), []
+    return [small[0], *(index for index, size in sizes.items() if size > _SMALL_FILE)], small[1:]
 
 
-def _may_fork() -> bool:
+def may_fork() -> bool:
     """A child would inherit the locks that other threads hold, and a daemon may have none."""
     from multiprocessing import current_process
 
@@ -97,6 +104,12 @@ def _threads(job: Job, count: int, images: int) -> Iterator[Pool]:
 
 @contextmanager
 def _processes(job: Job, count: int) -> Iterator[Pool]:
+    with forked(count) as pool:
+        yield Pool(lambda tasks: pool.submit(_process_all, job, None, 1, tasks), 2 * count, LOT)
+
+
+@contextmanager
+def forked(count: int) -> Iterator[Executor]:
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import Pipe, get_context
 
@@ -110,7 +123,7 @@ def _processes(job: Job, count: int) -> Iterator[Pool]:
         threading.Thread(target=lambda: (lifeline.poll(None), os._exit(1)), daemon=True).start()
 
     with lifeline, ProcessPoolExecutor(count, get_context("fork"), follow_parent) as pool, holder:
-        yield Pool(lambda tasks: pool.submit(_process_all, job, None, 1, tasks), 2 * count, 16)
+        yield pool
 
 
 @contextmanager

@@ -2,22 +2,19 @@
 
 import logging
 import os
-import signal
-import sys
-import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from functools import partial
 from itertools import batched
-from multiprocessing import current_process, get_context, parent_process
 from typing import NamedTuple
 
 import numpy as np
 
+from colorseg.batch import pools
 from colorseg.batch.memory import open_within_budget
 from colorseg.core import survey
 from colorseg.core.arrays import Array, Mask
+from colorseg.cores import usable_cores
 from colorseg.errors import ColorsegError, blame
 from colorseg.io.regions import Within
 from colorseg.measure.table import Row
@@ -30,7 +27,6 @@ from colorseg.tiles import Block
 from colorseg.workers import Workers, threads
 
 _LARGE_FILE = 1 << 26  # bytes: it gets all the threads
-_SMALL_FILE, _MANY_FILES, _LOT = 1 << 20, 200, 16  # as in `batch/pools.py`
 
 log = logging.getLogger(__name__)
 
@@ -98,51 +94,31 @@ def sample_pixels(
     found = survey.Reservoir(size, [survey.NO_LIMIT] * (len(recipe.model.classes) + 1))
 
     def run(
-        outer: Workers, inner: Workers | None, sharing: int, items: Sequence[Input], lot: int
+        outer: Workers, inner: Workers | None, sharing: int, indices: Iterable[int], lot: int
     ) -> None:
+        items = (inputs[index] for index in sorted(indices))
         lots = ((some, found.limits.copy()) for some in batched(items, lot, strict=False))
         for samples, said in outer.map(partial(scan.images, inner, sharing), lots):
             warnings.extend(said)
             for label, (count, pixels) in enumerate(samples):
                 found.add(label, count, pixels)
 
-    sizes = {item.number: os.path.getsize(item.path) for item in inputs}
-    small = [item for item in inputs[1:] if sizes[item.number] <= _SMALL_FILE]
-    forked = {item.number for item in small} if len(small) >= _MANY_FILES else set()
-    rest = [item for item in inputs if item.number not in forked]
-    with threads(jobs) as workers, workers.scope() as shared:
-        count = workers.count
-        alone = {i.number for i in rest if sizes[i.number] > _LARGE_FILE or len(rest) <= count}
+    count, sizes = jobs or usable_cores(), [os.path.getsize(item.path) for item in inputs]
+    first, small = pools.set_small_files_aside(dict(enumerate(sizes)), count)
+    alone = {index for index in first if sizes[index] > _LARGE_FILE or len(first) <= count}
+    with threads(count) as workers, workers.scope() as shared:
         try:
-            run(Workers(), shared, 1, [item for item in rest if item.number in alone], 1)
-            run(shared, shared.serial(), count, [i for i in rest if i.number not in alone], 1)
+            run(Workers(), shared, 1, alone, 1)
+            run(shared, shared.serial(), count, set(first) - alone, 1)
         finally:
             workers.stop.set()
-    if forked:  # now that the first image has loaded the kernels
-        with _pool(count) as pool, Workers(pool, count).scope() as shared:
-            run(shared, None, 1, small, _LOT)
+    if small:
+        with (pools.forked if pools.may_fork() else ThreadPoolExecutor)(count) as pool:
+            try:
+                run(Workers(pool, count), None, 1, small, pools.LOT)
+            except BrokenExecutor:
+                raise ColorsegError(pools.KILLED) from None
     if warnings:
         others = f" ({len(warnings) - 1} more images have a warning)" if warnings[1:] else ""
         log.warning("%s%s", warnings[0], others)
     return found.samples()
-
-
-@contextmanager
-def _pool(count: int) -> Iterator[Executor]:
-    """Small images spend their time in Python, so they go to processes where that is safe."""
-    may_fork = threading.active_count() == 1 and not current_process().daemon
-    try:
-        with (
-            ProcessPoolExecutor(count, get_context("fork"), _follow_parent)
-            if may_fork and count > 1 and sys.platform == "linux"
-            else ThreadPoolExecutor(count)
-        ) as pool:
-            yield pool
-    except BrokenExecutor:
-        raise ColorsegError("a worker process was killed") from None
-
-
-def _follow_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if parent := parent_process():
-        threading.Thread(target=lambda: (parent.join(), os._exit(1)), daemon=True).start()  # type: ignore[func-returns-value]

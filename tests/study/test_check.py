@@ -11,8 +11,8 @@ import pytest
 import tifffile
 
 import colorseg
+from colorseg.batch import pools
 from colorseg.io.answers import Question, read_answers, write_answers
-from colorseg.study import asking
 from colorseg.study import check as checking
 from colorseg.study.check import draw_questions
 from tests.conftest import run, use_blocks_of
@@ -76,7 +76,7 @@ def test_questions_depend_on_the_seed_and_not_on_blocks_threads_or_order(lab, mo
     use_blocks_of(monkeypatch, 700)
     for jobs in 2, 4:
         assert draw_questions("model.json", ["in/c.tif", "in"], 50, jobs=jobs) == wanted
-    monkeypatch.setattr(asking, "_MANY_FILES", 2)
+    monkeypatch.setattr(pools, "_MANY_FILES", 2)
     assert draw_questions("model.json", "in", 50, jobs=2) == wanted
     Path("in/z.tif").write_text("no image")
     with pytest.raises(colorseg.ColorsegError, match=r"in/z\.tif"):
