@@ -29,6 +29,8 @@ from colorseg.core.jit import machine_code
 type _Variant = Callable[[Any, list[Any]], Any]
 
 _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
+# Where an array keeps its address, by NumPy's C ABI. `array.ctypes.data` takes five times as long.
+_DATA_FIELD = object.__basicsize__
 _linking = threading.RLock()  # neither a fork nor the exit may find a thread inside LLVM
 _loading: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)  # by a variant's name
 atexit.register(_linking.acquire)
@@ -90,7 +92,8 @@ def _flatten(values: tuple[Any, ...], numbers: list[Any]) -> tuple[Any, ...]:
     types: list[Any] = []
     for value in values:
         if isinstance(value, np.ndarray):
-            numbers += 0, 0, value.size, value.itemsize, value.ctypes.data
+            data = ctypes.c_size_t.from_address(id(value) + _DATA_FIELD).value
+            numbers += 0, 0, value.size, value.itemsize, data
             numbers += value.shape + value.strides
             types.append((value.dtype, value.ndim, value.flags.c_contiguous))
         elif isinstance(value, tuple):

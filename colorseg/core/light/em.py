@@ -87,6 +87,12 @@ def _dot(a: FloatImage, b: FloatImage, c: FloatImage) -> f32:
     return total
 
 
+def _fill(row: FloatImage, value: float) -> None:
+    """Numba's `row[:] = value` does not vectorise."""
+    for i in range(len(row)):
+        row[i] = value
+
+
 def _undo(logs: FloatImage, basis: FloatImage, light: Floats, out: FloatImage) -> None:
     u, v, w, a, b, c = basis[3], basis[4], basis[5], f32(light[3]), f32(light[4]), f32(light[5])
     for channel in range(3):
@@ -101,14 +107,15 @@ def _e_step(
 ) -> None:  # fmt: skip
     """Fill in each pixel's closeness to each component, its membership of it, and its density."""
     _, peaks, means, precisions = components
-    density[:] = FOREIGN_DENSITY
+    _fill(density, FOREIGN_DENSITY)
     for k in range(len(shares)):
         own, member, height = near[k], members[k], f32(shares[k] * peaks[k])
         _closeness(logs, means[k], precisions[k], own)
         for i in range(len(density)):
             member[i] = height * (own[i] * own[i]) * (own[i] * own[i])
             density[i] += member[i]
-    for member in members:
+    for k in range(len(shares)):
+        member = members[k]
         for i in range(len(density)):
             member[i] /= density[i]
 
@@ -124,7 +131,8 @@ def _normal_equations(
     """
     _, _, means, precisions = components
     red, green, blue = logs[0], logs[1], logs[2]
-    sums[:] = 0
+    for row in range(len(sums)):
+        _fill(sums[row], 0.0)
     for k in range(len(means)):
         weight, member, m0, m1, m2 = near[k], members[k], means[k, 0], means[k, 1], means[k, 2]
         for i in range(len(weight)):

@@ -22,6 +22,7 @@ SHALLOWEST_NECK = 1 / 8  # how far a pass lies below the peaks; along a rod it h
 # The share of its inscribed circle's length that a basin needs of the outline. With less, it is
 # only the place where three objects meet.
 LEAST_OUTLINE = 0.3
+_LANES = 32  # a loop over a multiple of this many pixels runs in vectors to its end
 
 
 def margin(diameter: float) -> int:
@@ -92,41 +93,42 @@ def watershed(runs: Runs, height: FloatImage) -> tuple[Array, Integers]:
 
 def distances(runs: Runs, shape: tuple[int, int], cap: int) -> FloatImage:
     """The Euclidean distance from each pixel of the runs to the background, up to `cap`."""
-    along, out = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
-    _distances(runs, np.float32(cap), along, out)
+    out = np.zeros(shape, np.float32)
+    along, best = np.zeros(out.size + _LANES, np.float32), np.empty(shape[1] + _LANES, np.float32)
+    _distances(runs, np.float32(cap), along, best, out)
     return out
 
 
 @Kernel
-def _distances(runs: Runs, cap: np.float32, along: FloatImage, out: FloatImage) -> None:
+def _distances(runs: Runs, cap: np.float32, along: Array, best: Array, out: FloatImage) -> None:
     """d² at row y is the least of along[y + k]² + k², where `along` is the distance in a row."""
-    k = 0
+    (height, width), k = out.shape, 0
     while k < len(runs):
         row, start, stop = runs[k]["row"], runs[k]["start"], runs[k]["stop"]
         k += 1
         while k < len(runs) and runs[k]["row"] == row and runs[k]["start"] == stop:
             stop = runs[k]["stop"]
             k += 1
-        line = along[row, start:stop]
+        line = along[row * width + start : row * width + stop]
         for x in range(len(line)):
             line[x] = min(np.float32(min(x + 1, len(line) - x)), cap) ** 2
-    height, width = out.shape
-    for left in range(0, width, 256):  # a narrow slice ends its search sooner, and stays in cache
-        for y in range(1, height - 1):
-            best, own = out[y, left : left + 256], along[y, left : left + 256]
-            for x in range(len(best)):
-                best[x] = own[x]
-            for dy in range(1, min(y, height - 1 - y) + 1):
-                above, below = along[y - dy, left : left + 256], along[y + dy, left : left + 256]
-                step, following, unsettled = np.float32(dy * dy), np.float32((dy + 1) ** 2), False
-                for x in range(len(best)):
-                    nearer = (above[x] if above[x] < below[x] else below[x]) + step
-                    best[x] = nearer if nearer < best[x] else best[x]
-                    unsettled |= best[x] > following
-                if not unsettled:
-                    break
-            for x in range(len(best)):
-                best[x] = np.sqrt(best[x])
+    for k in range(len(runs)):
+        y, start, count = runs[k]["row"], runs[k]["start"], runs[k]["stop"] - runs[k]["start"]
+        first, padded = y * width + start, count + -count % _LANES
+        for x in range(padded):
+            best[x] = np.inf if x < count else 0.0
+        for dy in range(min(y, height - 1 - y) + 1):
+            above, below = along[first - dy * width :], along[first + dy * width :]
+            step, following, unsettled = np.float32(dy * dy), np.float32((dy + 1) ** 2), False
+            for x in range(padded):
+                nearer = (above[x] if above[x] < below[x] else below[x]) + step
+                best[x] = nearer if nearer < best[x] else best[x]
+                unsettled |= best[x] > following
+            if not unsettled:
+                break
+        result = out[y, start:]
+        for x in range(count):
+            result[x] = np.sqrt(best[x])
 
 
 @Kernel
