@@ -158,26 +158,13 @@ def _ascents(runs: Runs, height: FloatImage, width: int, basins: Array) -> None:
     """
     for k in range(len(runs)):
         first, count = runs[k]["row"] * width + runs[k]["start"], runs[k]["stop"] - runs[k]["start"]
-        above, here, below = (
-            height[first - width - 1 :],
-            height[first - 1 :],
-            height[first + width - 1 :],
-        )
-        ways = basins[first : first + count]
+        above, here = height[first - width - 1 :], height[first - 1 :]
+        below, ways = height[first + width - 1 :], basins[first : first + count]
         for x in range(count):
             best, way = above[x], np.int32(-1)
-            for i, value in enumerate(
-                (
-                    above[x + 1],
-                    above[x + 2],
-                    here[x],
-                    here[x + 1],
-                    here[x + 2],
-                    below[x],
-                    below[x + 1],
-                    below[x + 2],
-                )
-            ):
+            upper = above[x + 1], above[x + 2], here[x], here[x + 1]
+            lower = here[x + 2], below[x], below[x + 1], below[x + 2]
+            for i, value in enumerate(upper + lower):
                 way = np.int32(-2 - i) if value > best else way
                 best = value if value > best else best
             ways[x] = way
@@ -207,35 +194,27 @@ def _climb(runs: Runs, width: int, steps: Integers, basins: Array, peaks: Intege
 
 @Kernel
 def _passes(
-    runs: Runs,
-    height: FloatImage,
-    width: int,
-    basins: Array,
-    pairs: Array,
-    levels: FloatImage,
-    outlines: Integers,
-) -> int:
+    runs: Runs, height: FloatImage, width: int, basins: Array,
+    pairs: Array, levels: FloatImage, outlines: Integers,
+) -> int:  # fmt: skip
     """List the neighbouring pixels of different basins, with the lower of their two heights.
 
     Also count each basin's pixels on the outline.
     """
     count = 0
     for k in range(len(runs)):
-        first = runs[k]["row"] * width
-        for pixel in range(first + runs[k]["start"], first + runs[k]["stop"]):
-            if (
-                min(
-                    basins[pixel - width],
-                    basins[pixel - 1],
-                    basins[pixel + 1],
-                    basins[pixel + width],
-                )
-                == 0
-            ):
-                outlines[basins[pixel]] += 1
+        first = runs[k]["row"] * width + runs[k]["start"]
+        above, here = basins[first - width :], basins[first - 1 :]
+        below = basins[first + width - 1 :]
+        for x in range(runs[k]["stop"] - runs[k]["start"]):
+            pixel, own = first + x, here[x + 1]
+            if min(above[x], here[x], here[x + 2], below[x + 1]) == 0:
+                outlines[own] += 1
+            if own == here[x + 2] == below[x] == below[x + 1] == below[x + 2]:
+                continue
             for other in (pixel + 1, pixel + width - 1, pixel + width, pixel + width + 1):
-                if basins[other] != basins[pixel] and basins[other] != 0:
-                    pairs[count, 0], pairs[count, 1] = basins[pixel], basins[other]
+                if basins[other] != own and basins[other] != 0:
+                    pairs[count, 0], pairs[count, 1] = own, basins[other]
                     levels[count] = min(height[pixel], height[other])
                     count += 1
     return count

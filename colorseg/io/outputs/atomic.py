@@ -17,7 +17,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from types import TracebackType
 from typing import Self
 
 from colorseg.errors import ColorsegError, FileError, blame
@@ -47,7 +46,7 @@ class Draft:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+    def __exit__(self, *error: object) -> None:
         with suppress(OSError):  # on a full disk, closing tries the failed write again
             self.file.close()
         if not self._committed:

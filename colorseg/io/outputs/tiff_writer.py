@@ -64,10 +64,9 @@ class Layout:
         with tifffile.TiffWriter(file, bigtiff=bool(tile), ome=False) as writer:
             for run in runs:
                 height, width = self.image.at(run[0]).frame.shape
-                count = math.ceil(height / (tile or self.strip_rows)) * math.ceil(
-                    width / (tile or width)
-                )
-                data = segments and islice(segments, len(run) * count)
+                across = math.ceil(width / tile) if tile else 1
+                count = len(run) * math.ceil(height / (tile or self.strip_rows)) * across
+                data = segments and islice(segments, count)
                 tags = self._tags(run, for_imagej=len(runs) == 1 and not tile)
                 results.append(writer.write(data, dtype=dtype, **tags, **options))
         return results
@@ -85,10 +84,8 @@ class Layout:
             text = tifffile.imagej_description(shape, known + "YX", **notes)  # type: ignore[arg-type]
             tags |= {"metadata": None, "description": text}
         if size:
-            tags |= {
-                "resolution": tuple(1e4 / side for side in size),
-                "resolutionunit": "CENTIMETER",
-            }
+            tags["resolution"] = tuple(1e4 / side for side in size)
+            tags["resolutionunit"] = "CENTIMETER"
         return tags
 
 
@@ -137,10 +134,8 @@ class FloatWriter(Output):
         """
         import tifffile
 
-        counts, size = (
-            [math.ceil(h / side) * math.ceil(w / side) for h, w in self._shapes],
-            4 * side**2,
-        )
+        counts = [math.ceil(h / side) * math.ceil(w / side) for h, w in self._shapes]
+        size = 4 * side**2
         layout.write(file, repeat(b""), np.float32, side)
         start = (file.seek(0, os.SEEK_END) + 16 * (sum(counts) + len(counts)) + 4095) & -4096
         *starts, end = accumulate((size * count for count in counts), initial=start)
