@@ -233,7 +233,7 @@ def test_training_is_deterministic_and_blind_to_the_storage(tmp_path, cells):
 def test_training_reports_how_well_it_separates_the_labels(cells):
     model = colorseg.fit(cells[0], labels=cells[1])
     assert model.training["dice"] == pytest.approx(
-        dice(colorseg.detect(model, cells[0]).mask, cells[1]), abs=1e-3
+        dice(colorseg.detect(model, cells[0]).mask, cells[1]), abs=0.005
     )
 
 

@@ -290,7 +290,7 @@ def test_foreign_colours_are_neither_stain_nor_denominator(kind, name):
 def test_the_surround_of_a_round_field_is_not_measured(kind):
     field, (picture, labels) = disc(80, 80, 80), nuclei(1, positive=15)
     row = row_of(brown_model(kind), covered(picture, ~field, (5, 5, 5)))
-    assert row["area_fraction"] == approx((labels == 1)[field].mean(), rel=0.03)
+    assert row["area_fraction"] == approx((labels == 1)[field].mean(), rel=ROUNDING)
     assert row["message"] is None
 
 

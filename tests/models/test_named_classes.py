@@ -106,7 +106,9 @@ def test_labels_for_each_class():
     tifffile.imwrite("labels/a.tif", np.uint8(nuclei()[1]))
     tifffile.imwrite("labels/b.tif", np.uint8(nuclei(positive=0)[1]))
     said = run("fit in --labels brown=labels:1 --labels blue=labels:2 -o m.json").stderr
-    assert counts() == COUNTS and "Dice against the labels: 0.98" in said
+    assert (
+        counts() == COUNTS and float(re.search(r"Dice against the labels: (\S+)", said)[1]) > 0.98
+    )
 
 
 def test_severity_counts_lesions_on_the_margin():

@@ -25,7 +25,7 @@ class Marks:
 
     sample: ColourSample
     classes: Integers  # (n,)
-    pixels: int = 0  # of the class with the fewest; none for a typed colour
+    pixels: int = 0  # of the class with the fewest; none for a typed colour, which has one anchor
     count: int = 1  # of boxes and shapes, for the class with the fewest
 
 
@@ -61,7 +61,7 @@ def label_scene(scene: ColourSample, marks: Marks, count: int, rest: int) -> Flo
         for own in marks.classes == marked[:, None]
     ]
     candidates = []
-    for size, free in product(ANCHORED_COMPONENTS, FREE_COMPONENTS):
+    for size, free in product(ANCHORED_COMPONENTS if marks.pixels else [1], FREE_COMPONENTS):
         anchors = [path[:size][-1] for path in paths]
         owners, free = np.repeat(marked, [len(a) for a in anchors]), free - (rest in marked)
         starts = _far_from(np.vstack(anchors), seeds[: free + len(owners)][-1], free)

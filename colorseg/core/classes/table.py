@@ -99,8 +99,8 @@ def _look_up(
             for i in range(3 * size):
                 level = f32(row[i]) * factors[i] * factor + f32(0.5)
                 if values.itemsize == 4:  # floats may be negative or NaN
-                    level = level if level > f32(0) else f32(0)
-                levels[i] = np.int32(level if level < f32(255) else f32(255))
+                    level = min(level, f32(255)) if level > f32(0) else f32(0)
+                levels[i] = min(np.int32(level), np.int32(255))
             for x in range(size):
                 places[x] = _place(levels[3 * x], levels[3 * x + 1], levels[3 * x + 2])
             for x in range(size):
