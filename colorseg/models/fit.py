@@ -1,5 +1,6 @@
 """`fit`: colour classes from marks, labels, a typed colour, or the images alone."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 
@@ -17,6 +18,8 @@ from colorseg.sampling.sample import Training
 from colorseg.sampling.sources import Images, describe
 
 type Path = str | os.PathLike[str]
+
+log = logging.getLogger(__name__)
 
 
 def fit(
@@ -72,9 +75,10 @@ def fit(
     files = [answers] if isinstance(answers, str | os.PathLike) else answers
     if method == "published" and files:
         raise UsageError("--method published takes no --answers")
-    answered = [
-        q for file in files for q in read_answers(file, named.objects) if q.answer in named.names
-    ]
+    asked = [question for file in files for question in read_answers(file, named.objects)]
+    answered = [question for question in asked if question.answer in named.names]
+    if unused := len(asked) - len(answered):
+        log.warning("%d answers teach nothing: empty, unsure, or ignore without marks", unused)
     sample = training.draw(list(named.rois.values()), named.sampling)
     with blame(describe(sample.names)):
         named.check(sample)

@@ -204,3 +204,10 @@ def test_without_slips_the_regression_is_scikit_learns(monkeypatch):
     theirs.fit(terms.T, classes, sample_weight=weights)
     ours = teaching.regress(terms, np.zeros((3, 300)), classes, weights)
     assert ours == approx(theirs.coef_, abs=2e-3)
+
+
+def test_answers_that_teach_nothing_are_counted_and_change_nothing(study):
+    Path("q.csv").write_text("path,x,y,answer\nb.tif,5,5,unsure\nb.tif,6,5,ignore\nb.tif,7,5,")
+    assert "3 answers teach nothing" in run(f"{study} --answers q.csv -o a.json").stderr
+    run(f"{study} -o b.json")
+    assert Path("a.json").read_bytes() == Path("b.json").read_bytes()
