@@ -35,13 +35,15 @@ class Trial:
         self.command += ["--table", "out/table.csv", "--objects", "out/objects.csv"]
         self.start().wait()
         self.expected = self.files()
-        assert len(self.expected) == 3 * images + 4  # two tables, and their checksums
+        assert len(self.expected) == 3 * images + 2
 
     def start(self, **options) -> subprocess.Popen:
         return subprocess.Popen(self.command, cwd=self.work, **options)
 
     def files(self) -> dict[str, bytes]:
-        return {path.name: path.read_bytes() for path in self.out.iterdir()}
+        """All but the tables' checksums, which also list those of earlier runs."""
+        paths = (path for path in self.out.iterdir() if path.suffix != ".colorseg")
+        return {path.name: path.read_bytes() for path in paths}
 
     def clear(self) -> None:
         for path in self.out.iterdir():

@@ -59,6 +59,7 @@ def fit(
 
     With no ROI and no colour, the object is the most salient colour of the images.
 
+    >>> import numpy as np
     >>> picture = np.full((60, 90, 3), 230, np.uint8)
     >>> picture[:, :20], picture[:, 70:] = (140, 90, 50), (90, 100, 190)
     >>> fit(picture, classes={"brown": (2, 2, 8, 8), "blue": (75, 2, 8, 8)}).classes

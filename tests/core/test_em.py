@@ -9,7 +9,7 @@ from sklearn.mixture import GaussianMixture
 from colorseg.core.bayes.em import free_em
 from colorseg.core.bayes.gaussian import Mixture
 from colorseg.core.classes import mixture as scene_mixture
-from colorseg.core.classes.colours import COVARIANCE_FLOOR, ColourSample
+from colorseg.core.classes.colours import COVARIANCE_FLOOR
 from colorseg.core.classes.kmeans import nearest
 
 FLOOR = 1 / 12
@@ -79,7 +79,6 @@ def test_em_without_anchors_agrees_with_scikit_learn(seed):
         means_init=[c.mean(axis=0) for c in clusters],
         precisions_init=np.linalg.inv(scatter + COVARIANCE_FLOOR * np.eye(3)),
     ).fit(x)  # fmt: skip
-    sample = ColourSample(x, x, x[:, None], np.full(len(x), 1 / len(x)), np.ones(len(x)))
-    ours = scene_mixture.anchored_em(sample, starts[:0], starts)
+    ours = scene_mixture.anchored_em(x, np.ones(len(x)), starts[:0], starts)
     np.testing.assert_allclose(ours.means, theirs.means_, atol=0.01)
     np.testing.assert_allclose(ours.covariance, theirs.covariances_, atol=0.05)
