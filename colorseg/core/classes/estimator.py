@@ -12,7 +12,7 @@ from colorseg.core.classes.colours import (
     restained,
 )
 from colorseg.core.classes.kmeans import kmeans, nearest
-from colorseg.core.classes.mixture import TRACE, Marks, TiedMixture, label_scene, softmax
+from colorseg.core.classes.mixture import TRACE, Marks, TiedMixture, label_scene, lead, softmax
 
 # Marks of this many pixels weigh as much as the scene. A few may be strays; many overrule it.
 TRUSTED_PIXELS, LEAST_TRUST = 650, 0.1
@@ -54,8 +54,7 @@ def from_targets(colours: Floats, targets: Floats, white: Floats) -> Boundary:
     boundary = fit_boundary(np.vstack([colours, copies]), np.hstack([targets, theirs]))
     scores, offsets = boundary.scores(colours), np.zeros(len(targets))
     for c in range(1, len(targets)):
-        lead = scores[c] - np.delete(scores, c, axis=0).max(axis=0)
-        offsets[c] = -np.clip(0, *best_cuts(lead, targets[c], targets.sum(axis=0)))
+        offsets[c] = -np.clip(0, *best_cuts(lead(scores, c), targets[c], targets.sum(axis=0)))
     return boundary.favouring(offsets)
 
 

@@ -113,6 +113,11 @@ def anchored_em(x: Floats, weights: Floats, anchors: Floats, starts: Floats) -> 
     return mixture
 
 
+def lead(scores: Array, index: int) -> Array:
+    """By how much one class's scores exceed the best of the others'. Classes are the first axis."""
+    return np.asarray(scores[index] - np.delete(scores, index, axis=0).max(axis=0))
+
+
 def softmax(scores: Array) -> Array:
     """Along the first axis. Single precision is twice as fast, and enough."""
     powers = np.exp(np.maximum(scores - scores.max(axis=0), -60), dtype=np.float32)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from colorseg.core.arrays import Array, spread_out
-from colorseg.core.classes import context
+from colorseg.core.classes import context, mixture
 from colorseg.core.classes.colours import SCENE_PIXELS, to_roots
 from colorseg.core.classes.estimator import best_cuts
 from colorseg.core.classes.patches import Patches
@@ -81,8 +81,7 @@ def taught(
         odds[1:] += np.tensordot(learnt.around, around)
         true = labels == np.c_[1 : len(model.classes) + 1]
         for k, inside in enumerate(true):
-            lead = odds[k + 1] - np.delete(odds, k + 1, axis=0).max(axis=0)
-            cut = sum(best_cuts(lead, inside * weights, weights)) / 2
+            cut = sum(best_cuts(mixture.lead(odds, k + 1), inside * weights, weights)) / 2
             odds[k + 1] -= cut
             learnt.own[k, -1] -= cut
         found = odds.argmax(axis=0) == np.c_[1 : len(true) + 1]

@@ -76,7 +76,9 @@ def _sizes(
     diameters, specks, side = [], [], sample.pixel_sizes[0]
     zooms = [own / side if own and side else 1 for own in sample.pixel_sizes]
     for index in range(1, count + 1):
-        radii = [sizes.inscribed_radii(labels == index) * zooms[image] for labels, image in crops]
+        radii = np.concatenate(
+            [sizes.inscribed_radii(labels == index) * zooms[image] for labels, image in crops]
+        )
         areas = []
         if patches := marks.get(index):
             mask = smoothing.smoothed_labels(boundary, cap, patches.colours, sigma) == index
@@ -86,6 +88,6 @@ def _sizes(
             under = (without_margins(under) * patches.marked).max(axis=(1, 2))
             under *= np.take(zooms, patches.place["image"]) ** 2
             areas = [under[patches.place["mark"] == m].max() for m in set(patches.place["mark"])]
-        diameters.append(sizes.diameter(np.concatenate(radii)))
-        specks.append(sizes.speck_area(np.concatenate(radii), filter(None, areas)))
+        diameters.append(sizes.diameter(radii))
+        specks.append(sizes.speck_area(radii, filter(None, areas)))
     return Sizes(tuple(diameters), tuple(specks), side)

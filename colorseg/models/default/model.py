@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from colorseg.core.arrays import Array, FloatImage, Floats, Pixels
-from colorseg.core.classes import context, votes
+from colorseg.core.classes import context, mixture, votes
 from colorseg.core.classes.boundary import BACKGROUND, Boundary
 from colorseg.core.classes.colours import to_roots
 from colorseg.core.classes.context import Cells, Context
@@ -88,7 +88,7 @@ class ClassModel(Adaptable):
         for y, row in enumerate(to_roots(np.nan_to_num(levels))):  # keeps the arithmetic in cache
             odds = self._colour_odds(row)
             odds[1:] += fields.at(np.full(1, origin[0] + y), columns)
-            lead[y] = odds[index + 1] - np.delete(odds, index + 1, axis=0).max(axis=0)
+            lead[y] = mixture.lead(odds, index + 1)
         return lead * np.float32(self.cap / context.CLEAR_ODDS)
 
     def _fields(self, pixels: Pixels, origin: Origin) -> Cells:
